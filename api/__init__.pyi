@@ -1,0 +1,9 @@
+from . import models as models
+from .inference.comparison import compare as compare
+from .inference.comparison import fit as fit
+from .inference.findings import Finding as Finding
+from .inference.findings import FitWarning as FitWarning
+from .inference.results import Comparison as Comparison
+from .inference.results import Fit as Fit
+from .models.errors import InputError as InputError
+from .models.flat import flat_prior as flat_prior

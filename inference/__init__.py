@@ -1,0 +1,1 @@
+"""Fit models, and check, save and predict from the results."""

@@ -1,0 +1,1 @@
+"""From a PyMC model to the one compiled density that every estimator uses."""

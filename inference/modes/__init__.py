@@ -1,0 +1,1 @@
+"""The numerical machinery behind the MLE and the MAP."""

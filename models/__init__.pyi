@@ -1,0 +1,1 @@
+from .coins import coin as coin

@@ -1,0 +1,1 @@
+"""Show results: figures, the HTML page and terminal tables. Nothing here fits a model."""
