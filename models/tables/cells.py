@@ -15,6 +15,7 @@ _SPREADSHEET_ERRORS = ("#N/A", "#DIV/0!", "#VALUE!", "#NUM!", "#REF!", "#NAME?",
 # Among numbers these are missing; among words they are labels. In lower case.
 MISSING_MARKS = ("na", "n/a", "n.a.", "<na>", "nan", "null", "none", "\\n", ".", "..", "-", "--", "–", "—", "?")
 
+_FIRST_CELLS = 100  # most columns show their kind in these, which spares a pass over the rest
 MAX_NUMBERED_LEVELS = 12  # more distinct numbers than months, grades or points of a rating scale are a measurement
 
 
@@ -29,9 +30,9 @@ NUMBER = "|".join(f"(?:{pattern})" for pattern in NUMBER_BY_MARK.values())
 
 
 class _Numerals(NamedTuple):
-    """A column of numbers still in text, and the decimal marks under which all of them can be read."""
+    """A column of numbers, as text or already read, and the decimal marks under which all of them can be read."""
 
-    text: pa.Array
+    cells: pa.Array
     marks: tuple[str, ...]
 
 
@@ -39,9 +40,13 @@ def is_number(cell: str) -> bool:
     return re.fullmatch(NUMBER, cell.strip().replace("−", "-")) is not None
 
 
-def all_match(text: pa.Array, pattern: str) -> bool:
-    """Whether every cell that is not null is `pattern`. Most columns that differ do so in their first cells."""
-    parts = (text[:100], text[100:])
+def is_text(column: pd.Series) -> bool:
+    return not isinstance(column.dtype, pd.CategoricalDtype) and pd.api.types.infer_dtype(column) == "string"
+
+
+def _all_match(text: pa.Array, pattern: str) -> bool:
+    """Whether every cell that is not null is `pattern`."""
+    parts = (text[:_FIRST_CELLS], text[_FIRST_CELLS:])
     return all(pc.all(pc.match_substring_regex(part, f"^(?:{pattern})$"), min_count=0).as_py() for part in parts)
 
 
@@ -82,14 +87,17 @@ def _read(column: pa.Array, digits_are_labels: bool) -> _Numerals | pd.Series:
         return column.to_pandas()
     if digits_are_labels:
         column = trimmed(column)
-        if column.null_count < len(column) and all_match(column, r"\d+"):
+        if column.null_count < len(column) and _all_match(column, r"\d+"):
             return column.to_pandas()
+    if _decimal_marks(column[:_FIRST_CELLS]) == (".",):
+        with suppress(pa.ArrowInvalid):  # the common case, in a third of the time
+            return _Numerals(column.cast(pa.float64()), (".",))
     column = _without(column, pc.is_in(column, pa.array(_SPREADSHEET_ERRORS)))
     text = plain(column)
     if text.null_count == len(text):
         # Marks alone show nothing of the column's kind, and a row to predict for may well have the level "None".
         return (column if column.null_count < len(column) else pa.nulls(len(column), pa.float64())).to_pandas()
-    if all_match(text, "(?i:true|false)"):
+    if _all_match(text, "(?i:true|false)"):
         truth = pc.equal(pc.ascii_lower(text), "true").to_pandas()
         return truth.astype("boolean" if text.null_count else bool)
     marks = _decimal_marks(text)
@@ -99,7 +107,7 @@ def _read(column: pa.Array, digits_are_labels: bool) -> _Numerals | pd.Series:
 
 
 def _decimal_marks(text: pa.Array) -> tuple[str, ...]:
-    return tuple(mark for mark, pattern in NUMBER_BY_MARK.items() if all_match(text, pattern))
+    return tuple(mark for mark, pattern in NUMBER_BY_MARK.items() if _all_match(text, pattern))
 
 
 def _none_is_a_level(column: pa.Array) -> bool:
@@ -110,6 +118,8 @@ def _none_is_a_level(column: pa.Array) -> bool:
 
 def _numbers(column: _Numerals, usual_mark: str | None, separator: str | None) -> pd.Series:
     text, marks = column
+    if pa.types.is_floating(text.type):
+        return text.to_pandas()
     mark = marks[0] if len(marks) == 1 else _settled_mark(text, usual_mark, separator)
     if mark is None:
         return text.to_pandas()
@@ -132,11 +142,11 @@ def _settled_mark(text: pa.Array, usual_mark: str | None, separator: str | None)
 
 
 def _cast(text: pa.Array) -> pd.Series:
-    if not text.null_count and all_match(text, r"-?\d{1,18}"):
+    if not text.null_count and _all_match(text, r"-?\d{1,18}"):
         return text.cast(pa.int64()).to_pandas()
     numbers = text.cast(pa.float64())
     is_huge = pc.max(pc.abs(numbers)).as_py() > 2**53
-    if is_huge and all_match(text, r"\d+") and len(pc.unique(numbers)) < len(pc.unique(text)):
+    if is_huge and _all_match(text, r"\d+") and len(pc.unique(numbers)) < len(pc.unique(text)):
         return text.to_pandas()  # long identifiers, which floating point would merge
     return numbers.to_pandas()
 

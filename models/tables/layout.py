@@ -15,7 +15,7 @@ from bayescope.models.tables.cells import MISSING_MARKS, is_number, typed_column
 TOP_ROWS = 200  # the header is looked for in these; instruments write preambles of some tens of lines
 _BOTTOM_ROWS = 12  # totals and footnotes are looked for in these
 
-_FOOTNOTE = re.compile(r"(#|\*+) |(notes?|sources?|注|备注|数据来源)\s*[:：]", re.IGNORECASE)
+_FOOTNOTE = re.compile(r"```|(#|\*+) |(notes?|sources?|注|备注|数据来源)\s*[:：]", re.IGNORECASE)
 _TOTAL = re.compile(r"(grand |overall )?totals?|sum|summe|gesamt|totale|totaal|итого|合计|总计|合計|總計|합계")
 _MEAN = re.compile(r"mean|average|avg|mittelwert|moyenne|平均值?|均值")
 _SUMMARY_TOLERANCE = 0.005  # relative: a summary is often rounded to three digits

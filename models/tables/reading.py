@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 
 from bayescope.models.errors import InputError
-from bayescope.models.tables.cells import typed_columns
+from bayescope.models.tables.cells import is_text, typed_columns
 from bayescope.models.tables.delimited import read_delimited
 from bayescope.models.tables.layout import Grid, without_footer
 from bayescope.models.tables.workbook import read_workbook
@@ -33,7 +33,8 @@ def read_table(source: pd.DataFrame | str | PathLike[str], *, encoding: str | No
         A table with the DataFrame's own index or, for a file, the number of each row's line in it (named "line").
     """
     if isinstance(source, pd.DataFrame):
-        return _from_frame(source)
+        # Reading a file's text a second time would settle by default what its separator had left in doubt.
+        return _from_frame(source, read_text=source.index.name != "line")
     if not isinstance(source, str | PathLike):
         raise InputError(f"The data must be a pandas DataFrame or a file's path, not {type(source).__name__}.")
     path = Path(source).expanduser()
@@ -58,7 +59,7 @@ def _from_file(path: Path, encoding: str | None) -> pd.DataFrame:
             "Save only the columns that the model uses, or pass a DataFrame."
         )
     if path.suffix.lower() in _PARQUET:
-        return _from_frame(_read_parquet(path))
+        return _from_frame(_read_parquet(path), read_text=True)
     return _from_grid(read_workbook(path) if path.suffix.lower() in _WORKBOOKS else read_delimited(path, encoding))
 
 
@@ -81,12 +82,12 @@ def _from_grid(grid: Grid) -> pd.DataFrame:
     return table.set_axis(pd.Index(grid.lines, name="line")) if len(table) else table
 
 
-def _from_frame(frame: pd.DataFrame) -> pd.DataFrame:
+def _from_frame(frame: pd.DataFrame, *, read_text: bool) -> pd.DataFrame:
     columns = [_unboxed(column) for _, column in frame.reset_index(drop=True).items()]
     texts = {
         at: pa.array(column, pa.large_string(), from_pandas=True)
         for at, column in enumerate(columns)
-        if _is_text(column)
+        if read_text and is_text(column)
     }
     for at, column in zip(texts, typed_columns(list(texts.values()), digits_are_labels=True), strict=True):
         columns[at] = column
@@ -94,10 +95,6 @@ def _from_frame(frame: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(dict(zip(names, columns, strict=True)), pd.RangeIndex(len(frame)), copy=False).set_axis(
         frame.index
     )
-
-
-def _is_text(column: pd.Series) -> bool:
-    return not isinstance(column.dtype, pd.CategoricalDtype) and pd.api.types.infer_dtype(column) == "string"
 
 
 def _unboxed(column: pd.Series) -> pd.Series:

@@ -6,7 +6,7 @@ import pandas as pd
 import pyarrow as pa
 
 from bayescope.models.errors import InputError
-from bayescope.models.tables.cells import MAX_NUMBERED_LEVELS, NUMBER, NUMBER_BY_MARK, plain
+from bayescope.models.tables.cells import MAX_NUMBERED_LEVELS, NUMBER, NUMBER_BY_MARK, is_text, plain
 
 # A number with a currency, a unit, a bound or an accountant's sign, or a date or time.
 _QUANTITY = rf"[-(<>~≤≥]?\s*[$€£¥₹]?\s*(?:{NUMBER})\s*[^\d\s]*\d?|\d{{1,4}}(?:[-/.]\d\d?[-/.]\d{{1,4}}|:\d\d).*"
@@ -19,19 +19,23 @@ def check_no_stray_words(column: pd.Series) -> None:
     That is a column of numbers with a word among them, with units, or with an unclear decimal mark, and a column in
     which one label is spelled in two ways. Any other column passes, a pandas Categorical included.
     """
-    if isinstance(column.dtype, pd.CategoricalDtype) or pd.api.types.infer_dtype(column) != "string":
-        return
-    counts = column.value_counts(sort=False)
-    problem = _among_numbers(counts) or _second_spelling(counts)
-    if problem:
-        value, cause, remedy = problem
-        row = column.index[column.isin([value]).to_numpy().argmax()]
-        where = f"line {row}" if column.index.name == "line" else f"row {row}"
-        name = column.name if str(column.name).isidentifier() else f"`{column.name}`"
-        raise InputError(
-            f"Column '{column.name}' has {value!r} in {where}, {cause}. {remedy} "
-            f"If its values are labels, write C({name}) in the formula."
-        )
+    if is_text(column):
+        counts = column.value_counts(sort=False)
+        if problem := _among_numbers(counts) or _second_spelling(counts):
+            name = column.name if str(column.name).isidentifier() else f"`{column.name}`"
+            raise InputError(f"{_worded(column, *problem)} If its values are labels, write C({name}) in the formula.")
+
+
+def check_one_spelling(column: pd.Series) -> None:
+    """Raise `InputError` if a column that is known to hold labels spells one of them in two ways."""
+    if is_text(column) and (problem := _second_spelling(column.value_counts(sort=False))):
+        raise InputError(_worded(column, *problem))
+
+
+def _worded(column: pd.Series, value: str, cause: str, remedy: str) -> str:
+    row = column.index[column.isin([value]).to_numpy().argmax()]
+    place = "line" if column.index.name == "line" else "row"
+    return f"Column '{column.name}' has {value!r} in {place} {row}, {cause}. {remedy}"
 
 
 def _among_numbers(counts: pd.Series) -> tuple[str, str, str] | None:
@@ -47,11 +51,13 @@ def _among_numbers(counts: pd.Series) -> tuple[str, str, str] | None:
 
     is_number = present.str.fullmatch(NUMBER)
     if is_number.all():
-        if present.str.fullmatch(r"\d+").all() and len(present) == len(text):
-            stored_as_text = present.index[0], "and all its numbers are stored as text", "Convert it to numbers."
-            return stored_as_text if is_measurement(is_number) else None
-        marks = [(mark, "among numbers", "Write 0, or leave the cell empty.") for mark in text.index[text.isna()]]
-        return _unclear_number(present) or next(iter(marks), None)
+        if unclear := _unclear_number(present):
+            return unclear
+        if len(present) < len(text):
+            return text.index[text.isna()][0], "among numbers", "Write a number, or leave the cell empty."
+        if present.str.fullmatch(r"\d+").all() and not is_measurement(is_number):
+            return None
+        return present.index[0], "and all its numbers are stored as text", "Convert it with pd.to_numeric."
     if rows[is_number].sum() > rows.sum() / 2 or is_number.sum() > MAX_NUMBERED_LEVELS:
         return present.index[~is_number][0], "among numbers", "Correct it, or leave the cell empty if it is missing."
     is_quantity = present.str.fullmatch(_QUANTITY)

@@ -16,7 +16,7 @@ def read_workbook(path: Path) -> Grid:
     """The cells under the header of the first visible sheet that holds a table."""
     try:
         with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as workbook:
-            rows = _first_table(workbook)
+            rows = _first_table(workbook, has_merges=path.suffix.lower() != ".ods")
     except CalamineError as error:
         raise InputError(f"'{path}' is not a readable workbook ({error}). Save it again as .xlsx or .csv.") from None
     at = find_header(_top(rows))
@@ -27,22 +27,22 @@ def read_workbook(path: Path) -> Grid:
     return Grid([_text(cell) for cell in rows[at]], columns, np.arange(len(body)) + at + 2)
 
 
-def _first_table(workbook: CalamineWorkbook) -> list[list[Any]]:
+def _first_table(workbook: CalamineWorkbook, *, has_merges: bool) -> list[list[Any]]:
     """The rows of the first sheet with numbers in it, which passes over a cover note; failing that, the longest."""
     longest: list[list[Any]] = []
     for about in workbook.sheets_metadata:
         if about.typ == SheetTypeEnum.WorkSheet and about.visible == SheetVisibleEnum.Visible:
-            rows = _rows(workbook.get_sheet_by_name(about.name))
+            rows = _rows(workbook.get_sheet_by_name(about.name, load_merged_cells=has_merges), has_merges)
             if sum(any(map(is_number, row)) for row in _top(rows)) > 1:
                 return rows
             longest = max(longest, rows, key=len)
     return longest
 
 
-def _rows(sheet: CalamineSheet) -> list[list[Any]]:
+def _rows(sheet: CalamineSheet, has_merges: bool) -> list[list[Any]]:
     """A sheet from its first row on. A cell that is merged over several rows counts for each of them."""
     rows = sheet.to_python(skip_empty_area=False)
-    for (top, left), (bottom, right) in sheet.merged_cell_ranges or ():
+    for (top, left), (bottom, right) in sheet.merged_cell_ranges if has_merges else ():
         for row in rows[top + 1 : bottom + 1] if left == right else ():
             row[left : left + 1] = rows[top][left : left + 1]
     return rows
