@@ -32,6 +32,13 @@ class FitWarning(UserWarning):
     """Issued for each fit whose status is not "ok"."""
 
 
+class NoAnswer(Exception):
+    """Ends a method's work with the finding that says why it has no estimate. It never reaches the user."""
+
+    def __init__(self, finding: Finding) -> None:
+        self.finding = finding
+
+
 def worst_status(findings: Iterable[Finding]) -> Status:
     return max((finding.status for finding in findings), key=get_args(Status).index, default="ok")
 

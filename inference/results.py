@@ -176,7 +176,9 @@ class Comparison(Mapping[str, Fit]):
 def gap(estimates: pd.DataFrame, reference: pd.DataFrame) -> pd.DataFrame:
     """The `shift` of each estimate in the reference's sds, and the `sd_ratio`."""
     sd = reference["sd"].where(reference["sd"] > 0)
-    return pd.DataFrame({"shift": (estimates["estimate"] - reference["estimate"]) / sd, "sd_ratio": estimates["sd"] / sd})
+    return pd.DataFrame(
+        {"shift": (estimates["estimate"] - reference["estimate"]) / sd, "sd_ratio": estimates["sd"] / sd}
+    )
 
 
 def _by_parameter(tables: Mapping[str, pd.DataFrame]) -> pd.DataFrame:

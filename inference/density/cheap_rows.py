@@ -1,0 +1,2 @@
+def summed_log_likelihood(rv, space):
+    return space.terms[rv].sum()

@@ -1,0 +1,153 @@
+"""Decide what a climb has found: a proper peak, an edge of the parameter space, or no estimate at all."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+
+from bayescope.inference.modes.climb import RUNAWAY, Peak
+from bayescope.inference.modes.frame import difference_step, measure, rounding
+
+# Newton's step to the true optimum, in standard errors, must be shorter than this.
+MAX_DECREMENT = 1e-3
+# A change in log density below this counts as none.
+FLAT = 1e-4
+# A coordinate takes part in a direction if it has this share of it, in the frame's units.
+_SHARE = 1e-3
+
+
+class HigherGround(Exception):
+    """A check came upon a point of the density that is higher than the peak it was checking."""
+
+    def __init__(self, full: np.ndarray) -> None:
+        self.full = full
+
+
+@dataclass(frozen=True, eq=False)
+class Certificate:
+    """The verdict on a peak.
+
+    Attributes:
+        kind: "regular": the gradient vanishes and the curvature is positive and steady.
+            "boundary": the objective levels off towards the edge of some parameters' support.
+            "infinite": it levels off as unbounded parameters grow. "unbounded": it rises without limit.
+            "ridge": it is flat along a line or a curve. "uncertified": none of these could be shown.
+        sound: Which axes of the frame have a curvature that can be trusted.
+        involved: Which coordinates take part in the other axes.
+        decrement: The length of Newton's step along the sound axes, in standard errors.
+        outward: On a boundary, the direction towards it.
+        inside: On a boundary, a point near it at which the objective has begun to fall.
+    """
+
+    kind: Literal["regular", "boundary", "infinite", "unbounded", "ridge", "uncertified"]
+    peak: Peak
+    sound: np.ndarray
+    involved: np.ndarray
+    decrement: float
+    outward: np.ndarray | None = None
+    inside: np.ndarray | None = None
+
+
+def certify(peak: Peak) -> Certificate:
+    objective, frame = peak.objective, peak.frame
+    runaway = _runaway(peak)
+    if runaway.any():
+        return Certificate("unbounded", peak, np.zeros_like(runaway), runaway, np.inf)
+
+    sound = _sound_axes(peak)
+    peak = _polished(peak, sound)
+    decrement = float(np.linalg.norm(peak.gradient @ frame.basis[:, sound]))
+    involved = np.linalg.norm(frame.axes[:, ~sound], axis=1) > _SHARE
+    verdict = Certificate("uncertified", peak, sound, involved, decrement)
+    if decrement > max(MAX_DECREMENT, 10 * rounding(peak.point, frame.units)):
+        return replace(verdict, involved=np.ones_like(involved))
+    if sound.all():
+        # The last steps were too short to change the curvature, unless they were the whole climb.
+        return replace(
+            verdict, kind="regular", peak=replace(peak, frame=measure(objective, peak.point, peak.gradient, frame))
+        )
+
+    # At a kink the curvature is as spurious as on a ridge, but its units are tiny, so the probe must go further.
+    moves = (frame.units[:, None] * frame.axes * np.where(frame.lengths > 100, 1, 100))[:, ~sound].T
+    heights = _best_across(peak, sound, peak.point + np.concatenate([moves, -moves]))
+    if heights.reshape(2, -1).max(axis=0).min() < peak.value - FLAT:
+        return verdict
+    return _along_the_flat(verdict)
+
+
+def _runaway(peak: Peak) -> np.ndarray:
+    """The scale parameters that are still pulled towards an edge when floating point can follow them no further."""
+    objective, point = peak.objective, peak.point
+    drift = (point - objective.start) * objective.bounded
+    if rounding(point, peak.frame.units) > 0.02:  # a perfect fit: the residuals are rounding errors
+        return drift < -10
+    return (np.abs(drift) > RUNAWAY / 4) & (peak.gradient * np.sign(drift) > 0.01)
+
+
+def _sound_axes(peak: Peak) -> np.ndarray:
+    """Whether the slope along each axis falls as its curvature says, on both sides, well beyond where it was measured."""
+    basis = peak.frame.basis
+    reach = min(30 * difference_step(peak.objective, peak.point, peak.frame.units), 0.5)
+    steps = reach * np.stack([basis.T, -basis.T])
+    values, gradients = peak.objective(peak.point + steps.reshape(2 * len(basis), len(basis)))
+    falls = np.einsum("sij,sij->si", peak.gradient - gradients.reshape(steps.shape), steps) / reach**2
+    return ((falls > 0.5) & (falls < 2) & np.isfinite(values).reshape(falls.shape)).all(axis=0)
+
+
+def _polished(peak: Peak, sound: np.ndarray) -> Peak:
+    """Newton steps judged by the gradient, which stays accurate after the value has stopped changing."""
+    basis = peak.frame.basis[:, sound]
+    for _ in range(8):
+        slopes = peak.gradient @ basis
+        if not 1e-10 < np.linalg.norm(slopes) < 0.1:
+            break
+        point = peak.point + basis @ slopes
+        value, gradient = peak.objective.at(point)
+        if value < peak.value - FLAT or np.linalg.norm(gradient @ basis) > 0.9 * np.linalg.norm(slopes):
+            break
+        peak = replace(peak, point=point, value=value, gradient=gradient)
+    return peak
+
+
+def _best_across(peak: Peak, sound: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """The highest value reached from each point by moving along the sound axes alone."""
+    basis = peak.frame.basis[:, sound]
+    values, gradients = peak.objective(points)
+    damping = np.ones(len(points))
+    for _ in range(20):
+        slopes = gradients @ basis
+        if np.max(damping * np.sum(slopes**2, axis=1)) < FLAT / 100:
+            break
+        trials = points + damping[:, None] * slopes @ basis.T
+        reached, new_gradients = peak.objective(trials)
+        better = reached > values
+        points[better], values[better], gradients[better] = trials[better], reached[better], new_gradients[better]
+        damping[~better] /= 3
+    if values.max() > peak.value + 10 * FLAT:
+        raise HigherGround(peak.objective.embed(points[values.argmax()]))
+    return values
+
+
+def _along_the_flat(verdict: Certificate) -> Certificate:
+    """Tell a ridge, flat both ways, from a drift, which is flat onwards and falls on the way back to the start."""
+    peak, sound = verdict.peak, verdict.sound
+    objective, units, weak = peak.objective, peak.frame.units, peak.frame.axes[:, ~sound]
+    drift = weak @ (weak.T @ ((peak.point - objective.start) / units)) * verdict.involved
+    unbounded = verdict.involved & ~objective.bounded
+    outward = units * drift
+    if objective.at(peak.point + 0.15 * outward)[0] < peak.value - 10 * FLAT or not drift.any():
+        return replace(verdict, kind="ridge")
+
+    back = outward * (unbounded if unbounded.any() else 1)
+    fractions = np.linspace(0.1, 1, 10)
+    if not unbounded.any():  # the start itself may lie on the plateau
+        fractions = np.arange(1, 60, 1.5) / np.abs(outward).max()
+    for fraction in fractions:
+        inside = peak.point - fraction * back
+        if _best_across(peak, sound, inside[None].copy())[0] < peak.value - 0.05:
+            if unbounded.any():
+                return replace(verdict, kind="infinite", involved=verdict.involved & (np.abs(drift) > _SHARE))
+            return replace(verdict, kind="boundary", outward=outward, inside=inside)
+    return replace(verdict, kind="ridge", involved=unbounded if unbounded.any() else verdict.involved)

@@ -1,0 +1,170 @@
+"""Profile likelihood: the best value with one quantity fixed, and the interval where that stays near the maximum.
+
+A stiff spring pulls the quantity towards a target. Wherever the climb then ends lies exactly on the profile, so the
+quantity can be any function of the coordinates, such as one cell of a simplex.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from statistics import NormalDist
+
+import numpy as np
+
+from bayescope.inference.modes.certificate import FLAT, HigherGround
+from bayescope.inference.modes.climb import Function, quasi_newton
+from bayescope.inference.modes.objective import Objective
+from bayescope.inference.results import LEVEL
+
+# Depths are signed roots, sqrt(2 x the fall in log-likelihood), which are nearly linear in the quantity.
+CRITICAL = NormalDist().inv_cdf((1 + LEVEL) / 2)
+_DEPTHS = ((1.0, 0.4), (CRITICAL, 2e-3), (2.9, 0.5))  # each with its tolerance; the outer two only draw the curve
+_STIFFNESS = 100
+
+
+@dataclass(frozen=True, eq=False)
+class Terrain:
+    """Where profiles are walked: `origin + basis @ z`, with z about one standard error per unit.
+
+    Attributes:
+        top: The maximum, which `origin` falls short of when it has been moved in from a boundary.
+        edges: Which columns lead to a boundary. Each climb starts them afresh, since no gradient leads back from there.
+    """
+
+    objective: Objective
+    top: float
+    origin: np.ndarray
+    basis: np.ndarray
+    edges: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class Side:
+    """One side of a profile.
+
+    Attributes:
+        points, falls: The points visited, and how far below the maximum each one is.
+        end: The point at the interval's end, or the furthest one if the profile never falls that far.
+        status: "closed", "open" if it never falls that far, or "lost" if it could not be followed.
+    """
+
+    points: np.ndarray
+    falls: np.ndarray
+    end: np.ndarray
+    status: str
+
+
+@dataclass(frozen=True, eq=False)
+class _Stop:
+    z: np.ndarray
+    level: float
+    depth: float
+    pull: float
+
+
+def walk(terrain: Terrain, quantity: Function, pinned: bool, longest: float) -> Side:
+    """Follow the profile in the direction in which `quantity` grows.
+
+    Args:
+        pinned: Whether the quantity's optimum is on a boundary, so that the origin is part of the way out already.
+        longest: The longest first step in the quantity.
+    """
+    walker = _Walker(terrain, quantity, pinned)
+    stops = [walker.first]
+    status, end = "closed", walker.first.z
+    for depth, tolerance in _DEPTHS:
+        outcome = walker.reach(stops, depth, tolerance, longest / walker.scale)
+        if depth <= CRITICAL:
+            status, end = outcome, stops[-1].z
+        if depth == CRITICAL and outcome == "closed":
+            end = end + (depth - stops[-1].depth) * _tangent(stops)
+        if outcome != "closed":
+            break
+    points = terrain.origin + np.array([stop.z for stop in stops]) @ terrain.basis.T
+    return Side(points, np.array([stop.depth**2 / 2 for stop in stops]), terrain.origin + terrain.basis @ end, status)
+
+
+def _tangent(stops: list[_Stop]) -> np.ndarray:
+    """How the last stop's point changes with depth."""
+    last, before = stops[-1], stops[-2] if len(stops) > 1 else stops[-1]
+    if last.level == before.level or last.pull <= 0:
+        return 0 * last.z
+    return (last.z - before.z) / (last.level - before.level) * last.depth / last.pull
+
+
+class _Walker:
+    """Levels are the quantity less its value at the origin, in units of `scale`."""
+
+    def __init__(self, terrain: Terrain, quantity: Function, pinned: bool) -> None:
+        self.terrain, self.quantity, self.pinned = terrain, quantity, pinned
+        self.zero, slope = quantity(terrain.origin)
+        self.scale = float(np.linalg.norm(slope @ terrain.basis))
+        self.heading = slope @ terrain.basis / self.scale
+        self.inverse = np.eye(len(self.heading)) - np.outer(self.heading, self.heading) * _STIFFNESS / (1 + _STIFFNESS)
+        at_rest = _Stop(0 * self.heading, 0, 0, 0)
+        self.first = (self.settle(at_rest.z, 0) if pinned or terrain.edges.any() else None) or at_rest
+
+    def settle(self, z: np.ndarray, target: float) -> _Stop | None:
+        terrain = self.terrain
+
+        def level_at(point: np.ndarray) -> tuple[float, np.ndarray]:
+            value, slope = self.quantity(point)
+            return (value - self.zero) / self.scale, slope / self.scale
+
+        def sprung(z: np.ndarray) -> tuple[float, np.ndarray]:
+            point = terrain.origin + terrain.basis @ z
+            (value, gradient), (level, slope) = terrain.objective.at(point), level_at(point)
+            pull = _STIFFNESS * (target - level)
+            height = value - pull * (target - level) / 2
+            return height if np.isfinite(height) else -np.inf, (gradient + pull * slope) @ terrain.basis
+
+        z = z if self.pinned else z * ~terrain.edges
+        inverse = self.inverse.copy()
+        z, height, converged = quasi_newton(sprung, z, inverse, 1e-7 + 1e3 * terrain.objective.noise, 200)
+        if not np.isfinite(height):
+            return None
+        point = terrain.origin + terrain.basis @ z
+        level = level_at(point)[0]
+        fall = terrain.top - height - _STIFFNESS * (target - level) ** 2 / 2
+        if fall < -10 * FLAT:
+            raise HigherGround(terrain.objective.embed(point))
+        if not converged:
+            return None
+        if not terrain.edges.any():
+            self.inverse = inverse
+        return _Stop(z, level, np.sqrt(2 * max(fall, 0)), _STIFFNESS * (target - level))
+
+    def reach(self, stops: list[_Stop], depth: float, tolerance: float, longest: float) -> str:
+        """Append stops until the last one is at `depth`, by Newton's method within what is known to bracket it."""
+        barrier = np.inf
+        for _ in range(40):
+            last = stops[-1]
+            if abs(last.depth - depth) < tolerance:
+                return "closed"
+            upper = min([barrier, *(stop.level for stop in stops if stop.depth > depth)])
+            lower = max([-np.inf, *(stop.level for stop in stops if stop.depth <= depth and stop.level < upper)])
+            rate = last.pull / last.depth if last.depth > 1e-3 else 1.0 if len(stops) == 1 else 0
+            reach = max(2 * abs(last.level), min(longest, 2))
+            level = last.level + np.clip((depth - last.depth) / max(rate, 1e-12), -reach, reach)
+            if not lower < level < upper:
+                level = (max(lower, upper - 2 * reach) + upper) / 2
+            if upper - lower < 1e-7:
+                return "lost" if upper < barrier or self._inside(stops[-1], barrier) else "open"
+
+            moved = len(stops) > 1 and abs(last.level - stops[-2].level) > 1e-9
+            heading = (last.z - stops[-2].z) / (last.level - stops[-2].level) if moved else self.heading
+            target = level + min(rate * depth, 1e3) / _STIFFNESS
+            stop = self.settle(last.z + heading * (level - last.level), target) or self.settle(last.z, target)
+            if stop is None:
+                barrier = level
+                continue
+            stops.append(stop)
+            levelled = abs(stop.depth - last.depth) < FLAT and level - last.level >= 0.99 * reach and len(stops) > 3
+            if stop.depth < depth and (levelled or 0 <= stop.level - last.level < 1e-6 * (level - last.level)):
+                return "open"
+        return "open" if barrier == np.inf and max(stop.depth for stop in stops) < depth else "lost"
+
+    def _inside(self, stop: _Stop, level: float) -> bool:
+        """Whether the density goes on past `level`. If not, the profile has ended at a wall."""
+        z = stop.z + self.heading * (level - stop.level + 1e-4)
+        return bool(np.isfinite(self.terrain.objective.at(self.terrain.origin + self.terrain.basis @ z)[0]))

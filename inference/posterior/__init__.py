@@ -1,0 +1,1 @@
+"""The numerical machinery behind NUTS and ADVI."""

@@ -1,0 +1,86 @@
+"""Whether Markov chains can be trusted. The thresholds are those of Vehtari et al. (2021) and Betancourt (2017)."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from arviz_stats.base import array_stats
+
+from bayescope.inference.findings import Finding, listed
+
+MAX_R_HAT = 1.01
+MIN_ESS = 400
+MIN_BFMI = 0.3
+# The share of draws that may reach the deepest tree before it is worth a remark.
+MAX_SATURATED = 0.01
+# The largest Monte Carlo error of an sd, as a share of it. A posterior that has no variance never gets below this.
+MAX_SD_ERROR = 0.15
+
+_REPARAMETERISE = "Give weakly determined parameters a more informative prior, or reparameterise the model."
+
+
+def by_parameter(draws: np.ndarray, labels: pd.Index) -> pd.DataFrame:
+    """R-hat, bulk and tail ESS and Monte Carlo errors of draws (chain, draw, parameter). Constants get NaN."""
+    draws = np.ascontiguousarray(np.moveaxis(draws, -1, 0))
+    sd = draws.std(axis=(1, 2))
+    varies = sd > 1e-14 * np.abs(draws[:, 0, 0])
+    draws = (draws[varies] - draws[varies].mean(axis=(1, 2), keepdims=True)) / sd[varies, None, None]
+    bulk = array_stats.ess(draws, method="bulk")
+    columns = {
+        "r_hat": array_stats.rhat(draws),
+        "ess_bulk": bulk,
+        "ess_tail": array_stats.ess(draws, method="tail", prob=(0.05, 0.95)),
+        "mcse_mean": array_stats.mcse(draws) * sd[varies],
+        "mcse_sd": np.sqrt(np.var(draws**2, axis=(1, 2)) / (4 * bulk)) * sd[varies],
+    }
+    table = pd.DataFrame(np.nan, labels, list(columns))
+    table.loc[varies] = np.column_stack(list(columns.values()))
+    return table
+
+
+def overall(table: pd.DataFrame, statistics: Mapping[str, np.ndarray]) -> dict[str, Any]:
+    measured = {
+        "r_hat": float(table["r_hat"].max()),
+        "ess_bulk": float(table["ess_bulk"].min()),
+        "ess_tail": float(table["ess_tail"].min()),
+    }
+    if "diverging" in statistics:
+        measured |= {
+            "divergences": int(statistics["diverging"].sum()),
+            "tree_depth": int(statistics["tree_depth"].max()),
+            "saturated": float(statistics["reached_max_treedepth"].mean()),
+            "bfmi": float(array_stats.bfmi(statistics["energy"]).min()),
+        }
+    return measured
+
+
+def findings_of(table: pd.DataFrame, sd: np.ndarray, measured: Mapping[str, Any]) -> Iterator[Finding]:
+    def worst(values: pd.Series, limit: float) -> tuple[str, ...]:
+        return tuple(values[values > limit].sort_values(ascending=False).index)
+
+    if names := worst(table["r_hat"], MAX_R_HAT):
+        message = f"The chains disagree on {listed(names)}: R-hat reaches {measured['r_hat']:.3f}, above {MAX_R_HAT}."
+        yield Finding("r_hat", names, message, f"Look for several modes in the trace. {_REPARAMETERISE}", "suspect")
+    ess = table[["ess_bulk", "ess_tail"]].min(axis=1)
+    if names := worst(-ess, -MIN_ESS):
+        message = f"The draws of {listed(names)} are worth as few as {ess.min():.0f} independent ones, under {MIN_ESS}."
+        yield Finding("low_ess", names, message, f"Ask for more draws. {_REPARAMETERISE}", "suspect")
+    elif names := worst(table["mcse_sd"] / sd, MAX_SD_ERROR):
+        message = f"The posterior of {listed(names)} has such heavy tails that its mean and sd may not exist."
+        advice = "Use the interval, which still holds, or a prior with lighter tails."
+        yield Finding("heavy_tails", names, message, advice, "suspect")
+    if count := measured.get("divergences"):
+        message = (
+            f"{count:,} transition{'s' * (count > 1)} diverged, so the chains may have missed part of the posterior."
+        )
+        advice = f"Look for a funnel or a hard edge in the pair plot. {_REPARAMETERISE}"
+        yield Finding("divergences", (), message, advice, "suspect")
+    if measured.get("bfmi", 1) < MIN_BFMI:
+        message = f"E-BFMI is {measured['bfmi']:.2f}, under {MIN_BFMI}: the chains explore the tails too slowly."
+        yield Finding("low_bfmi", (), message, _REPARAMETERISE, "suspect")
+    if measured.get("saturated", 0) > MAX_SATURATED:
+        message = f"{measured['saturated']:.0%} of the trajectories were cut short, which costs time but not accuracy."
+        yield Finding("tree_depth", (), message, _REPARAMETERISE)
