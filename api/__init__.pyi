@@ -1,9 +1,16 @@
 from . import models as models
+from .inference.calibration import calibrate as calibrate
+from .inference.checks.held_out import held_out as held_out
 from .inference.comparison import compare as compare
 from .inference.comparison import fit as fit
 from .inference.findings import Finding as Finding
 from .inference.findings import FitWarning as FitWarning
+from .inference.many import fit_many as fit_many
+from .inference.many_results import ManyFits as ManyFits
+from .inference.marginal_effects import marginal_effects as marginal_effects
+from .inference.predict import predict as predict
 from .inference.results import Comparison as Comparison
 from .inference.results import Fit as Fit
 from .models.errors import InputError as InputError
 from .models.flat import flat_prior as flat_prior
+from .models.regressions import regression as regression

@@ -1,0 +1,114 @@
+"""Predictions for new rows, by each estimator."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayescope.inference.predict_summary import labelled, summarise
+from bayescope.inference.predict_table import Predictor
+from bayescope.inference.results import Comparison, Fit
+from bayescope.models.errors import InputError
+from bayescope.models.formula.values import columns_in, select
+from bayescope.models.notes import Notes, notes_of
+from bayescope.models.table_model import Data
+from bayescope.models.tables import read_table
+
+KINDS = ("mean", "observation")
+
+
+def predict(
+    result: Comparison | Fit,
+    new_data: Data | Mapping[str, Any],
+    kind: str = "mean",
+    seed: int | None = None,
+    encoding: str | None = None,
+) -> pd.DataFrame:
+    """The `estimate` and 95% interval (`lower`, `upper`) for each new row, indexed by (row, method).
+
+    For the MLE and the MAP the estimate is the plug-in at the optimum, and the interval comes from the normal
+    approximation around it. A method with no estimates, and a row with a missing predictor, get NaN. An outcome with
+    classes gets their probabilities, indexed by (row, method, class).
+
+    Args:
+        new_data: A DataFrame or the path of a table. For a hand-written model, the new values of its `pm.Data` by name,
+            as a table or as a dict of arrays.
+        kind: "mean" gives the interval of the outcome's mean, and "observation" that of one new outcome.
+        encoding: That of a text file, if not UTF-8.
+    """
+    fits = fits_of(result)
+    if kind not in KINDS:
+        raise InputError(f"kind must be 'mean' or 'observation', but is {kind!r}.")
+    spec, rng = fits[0].description.spec, generator(seed)
+    if spec is None:
+        from bayescope.inference.predict_graph import predict_by_graph
+
+        data = new_data if isinstance(new_data, Mapping) else read_table(new_data, encoding=encoding)
+        return predict_by_graph(fits, data, kind, rng)
+    table = read_table(_as_table(new_data), encoding=encoding)
+    predictor = Predictor(spec)
+    values = _predict_rows(predictor, fits, table, kind, rng)
+    return labelled(values, table.index, [fit.method for fit in fits], predictor.classes)
+
+
+def fits_of(result: Comparison | Fit) -> list[Fit]:
+    if not isinstance(result, Comparison | Fit):
+        raise InputError(f"Expected the result of bs.compare, bs.fit or bs.load, but got a {type(result).__name__}.")
+    return [result] if isinstance(result, Fit) else list(result.values())
+
+
+def training_notes(fits: list[Fit], function: str) -> Notes:
+    """The notes of a table model that was fitted in this process, which hold its rows."""
+    if fits[0].description.spec is None:
+        raise InputError(f"{function} needs a model of a table, such as bs.regression builds, not a hand-written one.")
+    source = next((fit.source for fit in fits if fit.source), None)
+    if source is None:
+        raise InputError(
+            f"{function} needs the rows that were fitted, and this result has none: it was loaded from a file, or no "
+            f"method gave an answer. Call {function} before bs.save, which then keeps its table."
+        )
+    return notes_of(source.density.model)
+
+
+def generator(seed: int | None) -> np.random.Generator:
+    try:
+        return np.random.default_rng(seed)
+    except (TypeError, ValueError):
+        raise InputError(f"seed must be a whole number, 0 or more, but is {seed!r}.") from None
+
+
+def _as_table(new_data: Data | Mapping[str, Any]) -> Data:
+    if not isinstance(new_data, Mapping):
+        return new_data
+    try:
+        return pd.DataFrame(new_data)
+    except ValueError as error:
+        raise InputError(f"The new data must be columns of equal length, such as {{'x': [1, 2]}}: {error}.") from None
+
+
+def _predict_rows(
+    predictor: Predictor, fits: list[Fit], table: pd.DataFrame, kind: str, rng: np.random.Generator
+) -> np.ndarray:
+    family, trials = predictor.model.family, predictor.model.outcome.trials
+    # All that can be said of a new class is its probability.
+    simulated = kind == "observation" and not predictor.classes
+    table = select(table, list(dict.fromkeys(predictor.columns + columns_in([trials] if trials and simulated else []))))
+    complete = np.flatnonzero(table.notna().all(axis=1))
+    parameters = [(predictor.plug_in(fit), predictor.posterior(fit, rng)) for fit in fits]
+    most = max((len(next(iter(draws.values()))) for _, draws in parameters if draws), default=1)
+    values = np.full((len(table), len(fits), *([len(predictor.classes)] if predictor.classes else []), 3), np.nan)
+    for chunk in predictor.chunks(len(complete), 1):  # a bad value in the last row is refused before the long part
+        predictor.rows(table.iloc[complete[chunk]])
+    for chunk in predictor.chunks(len(complete), most):
+        rows = predictor.rows(table.iloc[complete[chunk]])
+        for position, (plug_in, draws) in enumerate(parameters):
+            if plug_in is None and draws is None:
+                continue
+            means = rows.mean(plug_in or draws or {})
+            spread = draws and (rows.outcomes(draws, rng) if simulated else rows.mean(draws) if plug_in else means)
+            estimate = means.mean(axis=1) * (np.ravel(rows.trials()) if simulated else 1)
+            values[complete[chunk], position] = summarise(estimate, spread, simulated and family.support.discrete)
+    return values
