@@ -45,13 +45,14 @@ def add_group_effects(
     priors: RegressionPriors,
     table: pd.DataFrame,
     x: np.ndarray,
+    y: np.ndarray,
     fixed: list[TensorVariable | None],
     sigma: TensorVariable | None,
 ) -> tuple[list[TensorVariable], list[str]]:
     """Add `sd`, `corr` and `effect` to the model, ordered by class, then group term, then term, then group.
 
     Args:
-        x: The centred design matrix.
+        x, y: The centred design matrix and the outcomes.
         fixed: The intercept at the centres, and the slopes. Either may be None.
 
     Returns:
@@ -77,7 +78,7 @@ def add_group_effects(
             (i for i, b in enumerate(blocks) if b.category == category), key=lambda i: blocks[i].pieces[0].groups
         )
         pieces = [piece for i in own for piece in blocks[i].pieces]
-        fitted = _pilot(coded, priors, table, x, pieces, category)
+        fitted = _pilot(coded, priors, table, x, y, pieces, category)
         coefficients = [part if part is None or not coded.logit_classes else part[..., category] for part in fixed]
         precision = None if sigma is None else (fitted["sigma"] / sigma) ** 2
         for i in own:
@@ -105,10 +106,10 @@ def _pieces(grouping: Grouping, scope: Any) -> list[Piece]:
 
 
 def _pilot(
-    coded: TableModel, priors: RegressionPriors, table: pd.DataFrame, x: np.ndarray, pieces: list[Piece], category: int
+    coded: TableModel, priors: RegressionPriors, table: pd.DataFrame, x: np.ndarray, y: np.ndarray, pieces: list[Piece], category: int
 ) -> dict[str, np.ndarray]:
     scope, family, link = coded.design.scope(table), coded.family, coded.link
-    y, known = coded.outcome.values(scope), coded.outcome.known(scope)
+    known = coded.outcome.known(scope)
     extras: dict[str, Any] = {name: prior(y).typical for name, prior in family.extras.items()}
     counted, level = np.ones(len(y)), priors.level
     if isinstance(family, OrderedClasses):

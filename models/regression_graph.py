@@ -21,10 +21,13 @@ from bayescope.models.table_model import TableModel
 _NO_HORSESHOE_MODE = "The horseshoe prior is infinite where a slope is 0, so the posterior has no mode."
 
 
-def build_regression(coded: TableModel, priors: RegressionPriors, table: pd.DataFrame) -> pm.Model:
-    """The model of `table`, which may be any of the rows that `coded` and `priors` were made for."""
+def build_regression(coded: TableModel, priors: RegressionPriors, table: pd.DataFrame, y: np.ndarray | None = None) -> pm.Model:
+    """The model of `table`, which may be any of the rows that `coded` and `priors` were made for.
+
+    `y` replaces the table's outcomes, and is coded as the observed variable is.
+    """
     design, family, scope = coded.design, coded.family, coded.design.scope(table)
-    y, x = coded.outcome.values(scope), design.slopes(table)
+    y, x = coded.outcome.values(scope) if y is None else y, design.slopes(table)
     x -= priors.centres
     ordered = isinstance(family, OrderedClasses)
     by_class = ("category",) if coded.logit_classes else ()
@@ -48,7 +51,7 @@ def build_regression(coded: TableModel, priors: RegressionPriors, table: pd.Data
         parts += [design.offset(table).reshape(-1, *(1 for _ in by_class))] if design.formula.offsets else []
         latent: list[str] = []
         if design.groupings:
-            effects, latent = add_group_effects(coded, priors, table, x, [intercept, beta], extras.get("sigma"))
+            effects, latent = add_group_effects(coded, priors, table, x, y, [intercept, beta], extras.get("sigma"))
             parts += effects
         eta = sum(parts[1:], pt.as_tensor(parts[0] if parts else 0.0))
         if by_class:  # the reference class has a logit of 0
