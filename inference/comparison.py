@@ -3,13 +3,10 @@
 from __future__ import annotations
 
 import os
-import secrets
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
-from importlib.metadata import version
-from numbers import Integral
 from pathlib import Path
 from typing import Any
 
@@ -26,7 +23,7 @@ from bayescope.inference.problem import Problem
 from bayescope.inference.progress import Stages
 from bayescope.inference.quiet import quietly
 from bayescope.inference.results import METHODS, Comparison, Fit
-from bayescope.models.errors import InputError
+from bayescope.inference.settings import DRAWS, checked_settings, library_versions, whole_number
 from bayescope.models.roles import is_missing
 
 _ESTIMATORS = {
@@ -35,8 +32,6 @@ _ESTIMATORS = {
     "nuts": nuts_method.estimate,
     "advi": advi_method.estimate,
 }
-_ADVI_FAMILIES = ("auto", "full_rank", "mean_field")
-_MIN_DRAWS = 100
 
 
 def compare(
@@ -44,7 +39,7 @@ def compare(
     methods: Sequence[str] = METHODS,
     *,
     seed: int | None = None,
-    draws: int = 1000,
+    draws: int = DRAWS,
     advi: str = "auto",
     potentials: Mapping[str, str] | None = None,
     latent: Sequence[str] | None = None,
@@ -69,21 +64,16 @@ def compare(
     Raises:
         InputError: If an option cannot be used, or the data are impossible under the model.
     """
-    methods = list(dict.fromkeys([methods] if isinstance(methods, str) else methods))
-    if not methods or not set(methods) <= set(METHODS):
-        raise InputError(f"methods must be some of {listed(METHODS)}, but is {methods!r}.")
-    if advi not in _ADVI_FAMILIES:
-        raise InputError(f"advi must be one of {listed(_ADVI_FAMILIES)}, but is {advi!r}.")
-    seed = _whole("seed", secrets.randbits(31) if seed is None else seed, 0)
-    draws, cores = _whole("draws", draws, _MIN_DRAWS), _whole("cores", _cores() if cores is None else cores, 1)
+    settings = checked_settings(methods, seed, draws, advi, potentials, latent)
+    cores = whole_number("cores", _cores() if cores is None else cores, 1)
 
     fits: dict[str, Fit] = {}
     with Stages(progress) as stages, quietly():
         with stages.stage("compile"):
-            problem = Problem(Density(model, potentials, latent, cores), seed, draws, advi)
+            problem = Problem(Density(model, potentials, latent, cores), settings["seed"], settings["draws"], advi)
             _ = problem.start
         remarks = tuple(_remarks(problem.density))
-        for method in methods:
+        for method in settings["methods"]:
             with stages.stage(method):
                 fitted = _attempt(method, problem)
             fits[method] = replace(fitted, findings=(*fitted.findings, *remarks))
@@ -94,12 +84,7 @@ def compare(
         if fitted.status != "ok":
             reasons = " ".join(f"{f.message} {f.advice}" for f in fitted.findings if f.status != "ok")
             warnings.warn(f"{method} is {fitted.status}. {reasons}", FitWarning, skip_file_prefixes=(_HERE,))
-    settings = {"methods": methods, "seed": seed, "draws": draws, "advi": advi}
-    settings |= {
-        "potentials": dict(potentials) if potentials else None,
-        "latent": None if latent is None else list(latent),
-    }
-    return Comparison(fits, settings, stages.seconds, _versions())
+    return Comparison(fits, settings, stages.seconds, library_versions())
 
 
 def fit(model: pm.Model, method: str, **options: Any) -> Fit:
@@ -138,14 +123,3 @@ def _remarks(density: Density) -> Iterator[Finding]:
         yield Finding(
             "missing_observations", names, message, "Estimates may be biased unless they are missing by chance."
         )
-
-
-def _whole(name: str, value: object, least: int) -> int:
-    if not isinstance(value, Integral) or int(value) < least:
-        raise InputError(f"{name} must be a whole number, {least} or more, but is {value!r}.")
-    return int(value)
-
-
-@cache
-def _versions() -> dict[str, str]:
-    return {name: version(name) for name in ("bayescope", "pymc", "pytensor", "nutpie", "arviz", "numpy", "scipy")}
