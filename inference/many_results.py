@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -19,20 +20,30 @@ class Summary:
     Attributes:
         estimates: The comparison's table, by (parameter, method).
         findings: By method, for every method that was asked for.
+        path: The file that holds the whole comparison, if there was an output folder.
+        resumed: Whether it was read from that file rather than computed again.
     """
 
     title: str
     observations: int
+    codings: tuple[str, ...]
     seed: int
     estimates: pd.DataFrame
     findings: Mapping[str, tuple[Finding, ...]]
+    path: Path | None = None
+    resumed: bool = False
 
     @classmethod
     def of(cls, comparison: Comparison) -> Summary:
         description = comparison.description
         findings = {method: fit.findings for method, fit in comparison.items()}
         return cls(
-            description.title, description.observations, comparison.settings["seed"], comparison.table(), findings
+            description.title,
+            description.observations,
+            description.codings,
+            comparison.settings["seed"],
+            comparison.table(),
+            findings,
         )
 
     @property
@@ -50,7 +61,6 @@ class ManyFits:
         settings: The options that `fit_many` ran with, the seed and the methods included, as plain JSON data.
         versions: The versions of the libraries that computed it.
         seconds: The time that the whole run took.
-        resumed: The names whose fits were read from the output folder rather than computed again.
     """
 
     summaries: Mapping[Hashable, Summary]
@@ -58,7 +68,6 @@ class ManyFits:
     settings: Mapping[str, Any]
     versions: Mapping[str, str]
     seconds: float
-    resumed: tuple[Hashable, ...] = ()
 
     @property
     def title(self) -> str:
@@ -85,6 +94,11 @@ class ManyFits:
             for method, findings in summary.findings.items()
             for finding in findings
         ]
+
+    @property
+    def resumed(self) -> list[Hashable]:
+        """The names whose fits were read from the output folder rather than computed again."""
+        return [name for name, summary in self.summaries.items() if summary.resumed]
 
     @property
     def needing_attention(self) -> list[Hashable]:

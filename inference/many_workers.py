@@ -4,20 +4,21 @@ from __future__ import annotations
 
 import pickle
 import signal
+import sys
 import threading
 import time
 from collections import deque
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, CancelledError, Executor, Future, wait
+from contextlib import closing
 from dataclasses import dataclass
 from typing import Any
 
 import cloudpickle
 import loky
-from rich.console import Console
-from rich.progress import MofNCompleteColumn, Progress
-from threadpoolctl import threadpool_limits
 
+from bayescope.inference.progress import Stages
+from bayescope.inference.quiet import quietly
 from bayescope.models.errors import InputError
 
 # Rough costs, in seconds, that decide whether local workers pay. Only the time taken depends on them.
@@ -30,7 +31,7 @@ _TASKS_PER_WORKER = 2  # one running and one waiting
 _WORKERS_OF_A_CLUSTER = 500  # assumed of an executor that does not tell
 _THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
 
-# PyTensor's configuration, the warning filters and the BLAS limit belong to the process, so threads take turns.
+# PyTensor changes its process-wide configuration as it builds and rewrites graphs, so threads take turns.
 _TURN = threading.RLock()
 
 Task = Callable[[Any, Any], Any]  # of an input's name and the input
@@ -45,7 +46,9 @@ class Failure:
     unsent: bool = False
 
 
-def run_each(task: Task, inputs: Mapping[Hashable, Any], executor: Executor | None, progress: bool) -> dict[Any, Any]:
+def run_each(
+    task: Task, inputs: Mapping[Hashable, Any], executor: Executor | None, progress: bool | None
+) -> dict[Any, Any]:
     """`task(name, input)` or its `Failure`, by name and in the order of `inputs`.
 
     Each input is fetched when its turn comes, so a mapping may load them lazily. With no executor, the tasks run on
@@ -57,20 +60,19 @@ def run_each(task: Task, inputs: Mapping[Hashable, Any], executor: Executor | No
             "For Dask, pass client.get_executor()."
         )
     results = dict.fromkeys(inputs)
-    console = Console(stderr=True)
-    columns = *Progress.get_default_columns(), MofNCompleteColumn()
-    hidden = not (progress and (console.is_terminal or console.is_jupyter))
-    with (
-        Progress(*columns, console=console, transient=True, redirect_stdout=False, disable=hidden) as bar,
-        _Workers(task, inputs, executor) as workers,
-    ):
-        row = bar.add_task("Fitting", total=len(results))
+    shown = Stages(progress).shown
+    with closing(_Workers(task, inputs, executor)) as workers:
+        _show_count(0, len(results), shown)
         for done, (name, result) in enumerate(workers.outcomes(), 1):
             results[name] = result
-            bar.advance(row)
-            if progress and hidden and 10 * done // len(results) > 10 * (done - 1) // len(results):
-                console.print(f"Done: {done:,} of {len(results):,}", highlight=False)
+            _show_count(done, len(results), shown)
     return results
+
+
+def _show_count(done: int, total: int, shown: bool) -> None:
+    """One line that is rewritten, at most a hundred times so that it floods no log."""
+    if shown and 100 * done // total > 100 * (done - 1) // total:
+        print(f"\rFitting: {done:,} of {total:,} done", end="\n" * (done == total), file=sys.stderr, flush=True)
 
 
 class _Workers:
@@ -83,10 +85,7 @@ class _Workers:
         self.running: dict[Future[Any], Hashable] = {}
         self.cores = loky.cpu_count()
 
-    def __enter__(self) -> _Workers:
-        return self
-
-    def __exit__(self, *_: object) -> None:
+    def close(self) -> None:
         if self.executor is self.given:
             for future in self.running:
                 future.cancel()
@@ -111,7 +110,7 @@ class _Workers:
             yield name, result
 
     def _on_workers(self) -> Outcomes:
-        """A worker's death can take innocent tasks with it. Each task so lost runs again alone, which shows the cause."""
+        """A worker's death can take innocent tasks with it, so each lost task runs again alone to show the cause."""
         self.cores = min(self.cores, len(self.waiting))
         lost: deque[Hashable] = deque()
         while self.waiting or self.running or lost:
@@ -143,7 +142,9 @@ class _Workers:
         future: Future[Any]
         try:
             # Pickled here, so that lambdas and closures reach even an executor that uses plain pickle.
-            future = self._send(cloudpickle.dumps((self.task, name, self.inputs[name])))
+            with quietly():
+                parcel = cloudpickle.dumps((self.task, name, self.inputs[name]))
+            future = self._send(parcel)
         except Exception as error:
             future = Future()
             future.set_result(Failure(f"It could not be sent to a worker: {_described(error)}", unsent=True))
@@ -178,9 +179,7 @@ def _work(parcel: bytes) -> Any:
 
 
 def _attempt(call: Callable[[], Any]) -> Any:
-    import scipy.linalg  # noqa: F401  (it brings a second BLAS, which must be loaded to be limited)
-
-    with _TURN, threadpool_limits(1):
+    with _TURN, quietly():
         try:
             return call()
         except (Exception, SystemExit) as error:
