@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
+from pymc.logprob.transforms import Transform
 from pytensor.graph import Variable
 from pytensor.graph.traversal import graph_inputs
 from pytensor.tensor.random.type import RandomType
@@ -74,7 +75,7 @@ def with_observed(model: pm.Model, observed: Mapping[str, np.ndarray]) -> pm.Mod
     return other
 
 
-def _is_allowed(transforms: Mapping[Variable, object]) -> Variable:
+def _is_allowed(transforms: Mapping[Variable, Transform | None]) -> Variable:
     """Whether a draw is in the range of every transform. PyMC's draws ignore a transform that orders or bounds them."""
     inside = [
         pt.all(~pt.isnan(transform.forward(rv, *rv.owner.inputs))) for rv, transform in transforms.items() if transform

@@ -13,6 +13,7 @@ from concurrent.futures import Executor
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from itertools import islice
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -67,7 +68,8 @@ def fit_many(
         _with_coding_findings(summaries), failures, settings, library_versions(), time.perf_counter() - started
     )
     if failures or many.needing_attention:
-        warnings.warn(f"{many.headline()} See .failures and .findings().", FitWarning, stacklevel=2)
+        first = "".join(f" For {name}: {cause}" for name, cause in islice(failures.items(), 1))
+        warnings.warn(f"{many.headline()} See .findings() and .failures.{first}", FitWarning, stacklevel=2)
     return many
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import pickle
 import signal
 import sys
@@ -26,7 +27,6 @@ _STARTING_A_WORKER = 4.0  # importing PyMC and loading compiled code
 _QUICKEST_TASK = 0.1
 _COMPILING = 10.0  # which the first task may have spent and the others will not
 
-_IDLE_SECONDS = 60  # after which a worker leaves, as it must if its coordinator was killed
 _TASKS_PER_WORKER = 2  # one running and one waiting
 _WORKERS_OF_A_CLUSTER = 500  # assumed of an executor that does not tell
 _THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
@@ -46,9 +46,7 @@ class Failure:
     unsent: bool = False
 
 
-def run_each(
-    task: Task, inputs: Mapping[Hashable, Any], executor: Executor | None, progress: bool | None
-) -> dict[Any, Any]:
+def run_each(task: Task, inputs: Mapping[Any, Any], executor: Executor | None, progress: bool | None) -> dict[Any, Any]:
     """`task(name, input)` or its `Failure`, by name and in the order of `inputs`.
 
     Each input is fetched when its turn comes, so a mapping may load them lazily. With no executor, the tasks run on
@@ -60,25 +58,24 @@ def run_each(
             "For Dask, pass client.get_executor()."
         )
     results = dict.fromkeys(inputs)
-    shown = Stages(progress).shown
-    with closing(_Workers(task, inputs, executor)) as workers:
-        _show_count(0, len(results), shown)
+    with Stages(progress) as line, closing(_Workers(task, inputs, executor)) as workers:
+        _show_count(0, len(results), line.shown)
         for done, (name, result) in enumerate(workers.outcomes(), 1):
             results[name] = result
-            _show_count(done, len(results), shown)
+            _show_count(done, len(results), line.shown)
     return results
 
 
 def _show_count(done: int, total: int, shown: bool) -> None:
     """One line that is rewritten, at most a hundred times so that it floods no log."""
     if shown and 100 * done // total > 100 * (done - 1) // total:
-        print(f"\rFitting: {done:,} of {total:,} done", end="\n" * (done == total), file=sys.stderr, flush=True)
+        print(f"\rFitting: {done:,} of {total:,} done", end="", file=sys.stderr, flush=True)
 
 
 class _Workers:
     """Feeds an executor, and replaces it by local processes when there is none or it has broken."""
 
-    def __init__(self, task: Task, inputs: Mapping[Hashable, Any], executor: Executor | None) -> None:
+    def __init__(self, task: Task, inputs: Mapping[Any, Any], executor: Executor | None) -> None:
         self.task, self.inputs, self.executor = task, inputs, executor
         self.given = executor
         self.waiting = deque(inputs)
@@ -156,18 +153,28 @@ class _Workers:
                 return self.executor.submit(_work, parcel)
             except BrokenExecutor:
                 self._dismiss()
+        one_thread = dict.fromkeys(_THREAD_VARIABLES, "1")
         self.executor = loky.ProcessPoolExecutor(
-            self.cores,
-            timeout=_IDLE_SECONDS,
-            initializer=signal.signal,  # Ctrl-C is for the coordinator, which then ends the workers
-            initargs=(signal.SIGINT, signal.SIG_IGN),
-            env=dict.fromkeys(_THREAD_VARIABLES, "1"),
+            self.cores, initializer=_serve, initargs=(os.getpid(),), env=one_thread
         )
         return self.executor.submit(_work, parcel)
 
     def _dismiss(self) -> None:
         if isinstance(self.executor, loky.ProcessPoolExecutor) and self.executor is not self.given:
             self.executor.shutdown(kill_workers=True)
+
+
+def _serve(coordinator: int) -> None:
+    """Make a local worker leave Ctrl-C to its coordinator, and not outlive one that is killed."""
+
+    def watch() -> None:
+        while os.getppid() == coordinator:
+            time.sleep(0.5)
+        os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    if os.name == "posix":  # elsewhere an orphan's parent does not change
+        threading.Thread(target=watch, daemon=True).start()
 
 
 def _work(parcel: bytes) -> Any:

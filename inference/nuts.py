@@ -23,6 +23,7 @@ from bayescope.inference.results import Fit, Source
 CHAINS = 4
 # An attempt that took this much work (see `Kernel.work`), about a minute, is not followed by a longer one.
 _PATIENCE = 1e11
+_HOPELESS_R_HAT = 1.2
 
 
 def estimate(problem: Problem) -> Fit:
@@ -38,7 +39,7 @@ def _by_nutpie(problem: Problem) -> Iterator[Fit]:
     start, rng = problem.shared(laplace), problem.rng("nuts")
     density, target = start.density, start.density.target()
     # With the group effects integrated out, the mode whitens a multilevel model as well as ADVI would, and sooner.
-    good = start.fits or (start.at_mode and start.parameters < density.size)
+    good = start.fits or (start.at_mode and (start.parameters < density.size or start.misfit == np.inf))
     gaussians = [start.gaussian if good else problem.shared(approximate).gaussian, *start.rivals[: CHAINS - 1]]
     effort = Effort(150 if start.fits else 300, problem.draws, 0.8)
     for accept, factor in ((0.95, 2), (0.99, 4), (None, None)):
@@ -55,7 +56,8 @@ def _by_nutpie(problem: Problem) -> Iterator[Fit]:
             fit = replace(fit, findings=(Finding("several_modes", (), message, advice, "suspect"), *fit.findings))
         yield fit
 
-        if accept is None or factor is None or chains.statistics["n_steps"].sum() * target.work > _PATIENCE:
+        hopeless = effort.tune == 1000 and fit.diagnostics["r_hat"] > _HOPELESS_R_HAT
+        if accept is None or factor is None or hopeless or chains.statistics["n_steps"].sum() * target.work > _PATIENCE:
             return
         diverged = fit.diagnostics["divergences"] or effort.target_accept > 0.9
         effort = Effort(1000, factor * problem.draws, accept if diverged else 0.9)
@@ -79,7 +81,7 @@ def _by_pymc(problem: Problem) -> Iterator[Fit]:
         "compound_sampler", names, message, "Nothing is needed. It mixes more slowly, which the checks allow for."
     )
     centred = density.with_knobs(1.0 * density.space.centrable)
-    for effort in (Effort(500, problem.draws, 0.8), Effort(1000, 5 * problem.draws, 0.95)):
+    for effort in (Effort(500, problem.draws, 0.8), Effort(1000, 5 * problem.draws, 0.8)):
         fit = _fit(centred, compound.sample(density, problem.start, CHAINS, effort, rng), effort, "pymc")
         yield replace(fit, findings=(finding, *fit.findings))
 

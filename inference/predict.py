@@ -111,4 +111,9 @@ def _predict_rows(
             spread = draws and (rows.outcomes(draws, rng) if simulated else rows.mean(draws) if plug_in else means)
             estimate = means.mean(axis=1) * (np.ravel(rows.trials()) if simulated else 1)
             values[complete[chunk], position] = summarise(estimate, spread, simulated and family.support.discrete)
+    for position, fit in enumerate(fits):
+        if not simulated and any(finding.code == "boundary" for finding in fit.findings):
+            # The normal approximation holds a parameter on its boundary, so a mean that only it decides looks certain.
+            ends = values[:, position, ..., 1:]
+            ends[ends[..., 0] == ends[..., 1]] = np.nan
     return values

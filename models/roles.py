@@ -56,6 +56,8 @@ def assign_roles(
     """Read the roles from the graph. `potentials` and `latent` are the user's word on them."""
     if not isinstance(model, pm.Model):
         raise InputError(f"Expected a pm.Model, but got a {type(model).__name__}.")
+    if any(type(var.type).__name__ == "XTensorType" for var in model.named_vars.values()):
+        raise InputError("Models written with the experimental pymc.dims are not supported. Use pm's own distributions.")
     notes = notes_of(model)
     likelihood, prior, unassigned = _potential_roles(model, potentials or {})
     data = [*model.observed_RVs, *likelihood]
@@ -135,14 +137,12 @@ def _group_effects(
     That condition tells a multilevel model from a prior that is merely scaled by the noise. A variable that depends on
     the parameters and reaches no data, such as a prediction, is integrated out too, or it would pull on the MAP.
     """
-    if not data:
-        return []
     direct = {parent for var in data for parent in parents[var]}
     reached = set(ancestors(data))
     # A Laplace prior is a penalty with a kink, which Laplace's method cannot integrate.
     smooth = [rv for rv in free if rv.dtype.startswith("float") and type(rv.owner.op).__name__ != "LaplaceRV"]
     vectors = [rv for rv in smooth if rv.ndim > 0]
-    centred = [rv for rv in vectors if any(p in free and p not in direct for p in parents[rv])]
+    centred = [rv for rv in vectors if rv in reached and any(p in free and p not in direct for p in parents[rv])]
     predictions = [rv for rv in smooth if rv not in reached and any(p in free for p in parents[rv])]
     standard = [rv for rv in vectors if type(rv.owner.op).__name__ in _STANDARD_EFFECTS]
     return [*centred, *predictions, *_non_centred(model, standard, free, data)]

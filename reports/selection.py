@@ -10,12 +10,12 @@ import numpy as np
 import pandas as pd
 
 from bayescope.inference.findings import Finding, Status
-from bayescope.inference.results import Comparison, Description, gap
+from bayescope.inference.results import Comparison, Description, Fit, gap
 
 # A vector with more values than this gives way to the other parameters.
 LONG_VECTOR = 12
 # The order in which a fit is taken as the yardstick for the others.
-_YARDSTICKS = ("nuts", "advi", "map", "mle")
+YARDSTICKS = ("nuts", "advi", "map", "mle")
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ def labels_of(result: Comparison) -> pd.Index:
 def yardstick(result: Comparison) -> pd.DataFrame:
     """Each parameter's estimate and sd from the most complete method that has them. Rounding and axes follow it."""
     table = next(iter(result.values())).estimates * np.nan
-    for method in _YARDSTICKS:
+    for method in YARDSTICKS:
         if method in result:
             table = table.fillna(result[method].estimates)
     return table
@@ -92,3 +92,10 @@ def folded(description: Description, shown: Iterable[str]) -> dict[str, list[str
     shown = set(shown)
     rest = {one.name: [label for label in one.labels if label not in shown] for one in description.variables}
     return {name: labels for name, labels in rest.items() if labels}
+
+
+def draws_of(fit: Fit, label: str) -> np.ndarray:
+    """A parameter's draws, shape (chain, draw)."""
+    variable = next(variable for variable in fit.description.variables if label in variable.labels)
+    values = fit.idata["posterior"][variable.name].to_numpy()
+    return values.reshape(*values.shape[:2], -1)[..., variable.labels.index(label)].astype(float)

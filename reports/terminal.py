@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 import shutil
 from collections.abc import Iterable, Iterator
 from itertools import islice
@@ -20,7 +19,7 @@ from bayescope.inference.results import Comparison
 from bayescope.reports import tables
 from bayescope.reports.many_selection import shared_findings, shared_parameters
 from bayescope.reports.selection import Remark, answered, folded, main_parameters, remarks
-from bayescope.reports.text import INTERVAL, NO_NUMBER, counted, named, printable
+from bayescope.reports.text import INTERVAL, NO_NUMBER, counted, is_number, named, printable
 
 _NARROWEST, _WIDEST = 80, 100
 # Up to this many parameters get a line per method. More get a line each, up to the second limit.
@@ -28,7 +27,6 @@ _MAX_IN_FULL, _MAX_PARAMETERS = 12, 40
 _MAX_ROWS, _MAX_MANY_ROWS, _MAX_NOTES = 1000, 120, 20
 _LONG_LABEL = 30
 _GAP = "  "
-_DIGITS = re.compile(r"[-+]?(\d|inf)")
 
 
 def render(result: Comparison | ManyFits | pd.DataFrame) -> str:
@@ -112,7 +110,7 @@ def _table(text: pd.DataFrame) -> str:
     labels = [_column(name or "", level, right=False) for name, level in zip(text.index.names, levels, strict=True)]
     blocks = [labels.copy()]
     for name, cells in text.items():
-        column = _column(name, cells, right=all(cell in ("", NO_NUMBER) or _DIGITS.match(cell) for cell in cells))
+        column = _column(name, cells, right=all(map(is_number, cells)))
         used = sum(cell_len(one[0]) + len(_GAP) for one in blocks[-1])
         if used + cell_len(column[0]) > _width() and len(blocks[-1]) > len(labels):
             blocks.append(labels.copy())

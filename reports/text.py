@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import math
+import re
 import unicodedata
 from collections.abc import Iterable
+
+from rich.cells import cell_len, set_cell_size
 
 from bayescope.inference.findings import listed
 from bayescope.inference.results import LEVEL
@@ -55,6 +58,24 @@ def fixed(value: float, decimals: int = 2, sign: str = "") -> str:
 
 def interval(lower: float, upper: float, sd: float = math.nan) -> str:
     return NO_NUMBER if math.isnan(lower) and math.isnan(upper) else f"{number(lower, sd)} to {number(upper, sd)}"
+
+
+def is_number(text: str) -> bool:
+    """Whether a table's cell holds what the functions above return, or nothing."""
+    return text in ("", NO_NUMBER) or bool(re.match(r"[-+]?(\d|inf\b)", text))
+
+
+def typeset(numbers: str) -> str:
+    """Numbers with the signs of print in place of ASCII's. This is not for users' text."""
+    return "–" if numbers == NO_NUMBER else re.sub(r"(?<!\w)-", "−", numbers).replace("inf", "∞")
+
+
+def shortened(text: object, width: int) -> str:
+    """A name in at most `width` columns. Its middle gives way, since names often differ only at the end."""
+    text = printable(text)
+    if cell_len(text) <= width:
+        return text
+    return f"{set_cell_size(text, width // 2).rstrip()}…{set_cell_size(text[::-1], (width - 1) // 2)[::-1].lstrip()}"
 
 
 def counted(count: int, noun: str) -> str:

@@ -143,7 +143,7 @@ class Density:
         after = before.copy()
         after[coordinates] += noise[1, coordinates]
         values = self.parameters(np.stack([before, after]))
-        return ~np.isclose(values[0], values[1], rtol=1e-14, atol=0, equal_nan=True)
+        return ~np.isclose(values[0], values[1], rtol=1e-13, atol=0, equal_nan=True)
 
 
 class Target:

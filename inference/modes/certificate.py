@@ -7,13 +7,11 @@ from typing import Literal
 
 import numpy as np
 
-from bayescope.inference.modes.climb import RUNAWAY, Peak
+from bayescope.inference.modes.climb import FLAT, RUNAWAY, Peak
 from bayescope.inference.modes.frame import difference_step, measure, rounding
 
 # Newton's step to the true optimum, in standard errors, must be shorter than this.
 MAX_DECREMENT = 1e-3
-# A change in log density below this counts as none.
-FLAT = 1e-4
 # A coordinate takes part in a direction if it has this share of it, in the frame's units.
 _SHARE = 1e-3
 
@@ -37,7 +35,7 @@ class Certificate:
         sound: Which axes of the frame have a curvature that can be trusted.
         involved: Which coordinates take part in the other axes.
         decrement: The length of Newton's step along the sound axes, in standard errors.
-        outward: On a boundary, the direction towards it.
+        outward: The way that the climb drifted towards a boundary or infinity.
         inside: On a boundary, a point near it at which the objective has begun to fall.
     """
 
@@ -72,7 +70,7 @@ def certify(peak: Peak) -> Certificate:
     # At a kink the curvature is as spurious as on a ridge, but its units are tiny, so the probe must go further.
     moves = (frame.units[:, None] * frame.axes * np.where(frame.lengths > 100, 1, 100))[:, ~sound].T
     heights = _best_across(peak, sound, peak.point + np.concatenate([moves, -moves]))
-    if heights.reshape(2, -1).max(axis=0).min() < peak.value - FLAT:
+    if heights.reshape(2, -1).max(axis=0).min() < peak.value - peak.flat:
         return verdict
     return _along_the_flat(verdict)
 
@@ -93,7 +91,11 @@ def _sound_axes(peak: Peak) -> np.ndarray:
     steps = reach * np.stack([basis.T, -basis.T])
     values, gradients = peak.objective(peak.point + steps.reshape(2 * len(basis), len(basis)))
     falls = np.einsum("sij,sij->si", peak.gradient - gradients.reshape(steps.shape), steps) / reach**2
-    return ((falls > 0.5) & (falls < 2) & np.isfinite(values).reshape(falls.shape)).all(axis=0)
+    steady = ((falls > 0.5) & (falls < 2) & np.isfinite(values).reshape(falls.shape)).all(axis=0)
+    # On an exponential approach to a boundary, Newton's step stays of order 1 however little there is left to gain.
+    slopes = peak.gradient @ basis
+    drifting = (np.abs(slopes * basis[peak.objective.bounded]).max(axis=0, initial=0) > 0.05) & (np.abs(slopes) < 0.3)
+    return steady & ~drifting
 
 
 def _polished(peak: Peak, sound: np.ndarray) -> Peak:
@@ -125,7 +127,7 @@ def _best_across(peak: Peak, sound: np.ndarray, points: np.ndarray) -> np.ndarra
         better = reached > values
         points[better], values[better], gradients[better] = trials[better], reached[better], new_gradients[better]
         damping[~better] /= 3
-    if values.max() > peak.value + 10 * FLAT:
+    if values.max() > peak.value + 10 * peak.flat:
         raise HigherGround(peak.objective.embed(points[values.argmax()]))
     return values
 
@@ -137,7 +139,8 @@ def _along_the_flat(verdict: Certificate) -> Certificate:
     drift = weak @ (weak.T @ ((peak.point - objective.start) / units)) * verdict.involved
     unbounded = verdict.involved & ~objective.bounded
     outward = units * drift
-    if objective.at(peak.point + 0.15 * outward)[0] < peak.value - 10 * FLAT or not drift.any():
+    onwards = outward * (0.15 if unbounded.any() else 1.5 / (np.abs(outward).max() + 1e-300))
+    if objective.at(peak.point + onwards)[0] < peak.value - 10 * peak.flat or not drift.any():
         return replace(verdict, kind="ridge")
 
     back = outward * (unbounded if unbounded.any() else 1)
@@ -148,6 +151,9 @@ def _along_the_flat(verdict: Certificate) -> Certificate:
         inside = peak.point - fraction * back
         if _best_across(peak, sound, inside[None].copy())[0] < peak.value - 0.05:
             if unbounded.any():
-                return replace(verdict, kind="infinite", involved=verdict.involved & (np.abs(drift) > _SHARE))
+                return replace(verdict, kind="infinite", involved=np.abs(drift) > _SHARE, outward=outward)
+            # A fall this far out is no approach to a limit: the rise has only run into the end of floating point.
+            if (saturated := verdict.involved & (np.abs(inside) > RUNAWAY / 3.5)).any() and fraction < fractions[4]:
+                return replace(verdict, kind="unbounded", involved=saturated)
             return replace(verdict, kind="boundary", outward=outward, inside=inside)
     return replace(verdict, kind="ridge", involved=unbounded if unbounded.any() else verdict.involved)

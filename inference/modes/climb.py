@@ -8,11 +8,13 @@ from functools import cached_property
 
 import numpy as np
 
-from bayescope.inference.modes.frame import Frame, measure
+from bayescope.inference.modes.frame import Frame, measure, rounding
 from bayescope.inference.modes.objective import Objective
 
 Function = Callable[[np.ndarray], tuple[float, np.ndarray]]
 
+# A change in log density below this counts as none.
+FLAT = 1e-4
 # On a log or logit scale: the longest step, so as not to leap onto a plateau, and where the search gives up.
 _BOUNDED_STEP = 3
 RUNAWAY = 100
@@ -23,13 +25,23 @@ _PATIENCE = 5e10
 
 @dataclass(frozen=True, eq=False)
 class Peak:
-    """Where a climb ended. Its objective holds any coordinate that lies on a kink or against a wall."""
+    """Where a climb ended. Its objective holds any coordinate that lies on a kink or against a wall.
+
+    Attributes:
+        noise: The smallest gain in value that the climb could tell from rounding error.
+    """
 
     objective: Objective
     point: np.ndarray
     value: float
     gradient: np.ndarray
     frame: Frame
+    noise: float
+
+    @property
+    def flat(self) -> float:
+        """A change in value below this counts as none."""
+        return max(FLAT, 10 * self.noise)
 
     @cached_property
     def full(self) -> np.ndarray:
@@ -52,7 +64,13 @@ def climb(objective: Objective, point: np.ndarray, frame: Frame | None = None) -
     iterations = int(np.clip(_PATIENCE / (1 + 2 * size * objective.work + 10 * size**3), 60, 1000))
     for _ in range(iterations):
         slopes = (gradient * frame.units) @ frame.axes
+        # Along a ridge the slope is rounding error, and following it would only lead away for ever.
+        slopes[(frame.lengths > 1e4) & (np.abs(slopes) < 30 * rounding(point, frame.units) + 1e-14 * np.abs(slopes).max(initial=0))] = 0
         resolution = objective.noise + 1e-15 * abs(value)
+        if np.any(bounded & (np.abs(point - objective.start) > 8) & (np.abs(gradient) < 0.01)):
+            # Far out in a shape parameter, log-gamma terms cancel, and their rounding errors would pass for gains.
+            jittered = objective(point + 1e-7 * np.outer(np.arange(6), bounded * frame.units))[0]
+            resolution = max(resolution, min(10 * np.nan_to_num(np.abs(np.diff(jittered, 2)).max()), 1e-2))
         while True:
             move = _within(slopes, frame.lengths, radius)
             step = frame.units * (frame.axes @ move)
@@ -88,7 +106,7 @@ def climb(objective: Objective, point: np.ndarray, frame: Frame | None = None) -
         frame = measure(objective, point, gradient, frame)
         if np.abs(point[bounded]).max(initial=0) > RUNAWAY:
             break
-    return Peak(objective, point, value, gradient, frame)
+    return Peak(objective, point, value, gradient, frame, resolution)
 
 
 def _within(slopes: np.ndarray, lengths: np.ndarray, radius: float) -> np.ndarray:

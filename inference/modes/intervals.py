@@ -50,7 +50,7 @@ def profiles(optimum: Optimum, wanted: np.ndarray) -> dict[str, Profile]:
         top = optimum.mode[own.objective.free]
         signs = [np.sign(quantity(own.origin)[0] - quantity(top)[0])] if on_edge else [-1, 1]
         bounded = single and bool(own.objective.bounded[used[0]])
-        sides = [walk(own, _times(quantity, sign), on_edge, 2 if bounded else np.inf) for sign in signs]
+        sides = [walk(own, _times(quantity, sign), on_edge, 2.5 if bounded else np.inf) for sign in signs]
 
         ends = []
         for side, sign in zip(sides, signs, strict=True):
@@ -96,11 +96,11 @@ def _terrain(optimum: Optimum) -> Terrain:
     basis = peak.frame.basis / np.where(certificate.sound, 1, peak.frame.lengths)
     origin = peak.point if certificate.inside is None else certificate.inside
     if not optimum.walled.any():
-        return Terrain(peak.objective, peak.value, origin, basis, ~certificate.sound)
+        return Terrain(peak.objective, peak, origin, basis, ~certificate.sound)
     rows = np.isin(objective.free, peak.objective.free)
     padded = np.zeros((objective.size, basis.shape[1]))
     padded[rows] = basis
-    return Terrain(objective, peak.value, peak.objective.embed(origin)[objective.free], padded, ~certificate.sound)
+    return Terrain(objective, peak, peak.objective.embed(origin)[objective.free], padded, ~certificate.sound)
 
 
 def _with_wall(terrain: Terrain, used: np.ndarray) -> Terrain:
@@ -108,7 +108,7 @@ def _with_wall(terrain: Terrain, used: np.ndarray) -> Terrain:
     inward = np.zeros(terrain.objective.size)
     inward[used] = -0.5 / terrain.objective.at(terrain.origin)[1][used]
     basis, edges = np.column_stack([terrain.basis, inward]), np.append(terrain.edges, False)
-    return Terrain(terrain.objective, terrain.top, terrain.origin + inward / 2, basis, edges)
+    return Terrain(terrain.objective, terrain.peak, terrain.origin + inward / 2, basis, edges)
 
 
 def _coordinate(j: int) -> Function:

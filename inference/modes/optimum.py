@@ -87,9 +87,9 @@ class Optimum:
     @cached_property
     def limits(self) -> np.ndarray:
         """Each parameter on a boundary: its value there, which may be infinite. NaN for the others."""
-        if self.certificate.outward is None:
+        if self.certificate.kind != "boundary":
             return np.full(len(self.labels), np.nan)
-        outward = self._lifted(self.certificate.outward[None])[0]
+        outward = self._lifted(np.atleast_2d(np.asarray(self.certificate.outward)))[0]
         inside = self.certificate.peak.objective.embed(np.asarray(self.certificate.inside))
         inside[self._latent] = self.mode[self._latent]
         values = self.density.parameters(np.vstack([inside, self.mode + np.outer([0, 0.3, 0.6, _LIMIT], outward)]))
@@ -153,7 +153,7 @@ class Optimum:
     def table(self) -> pd.DataFrame:
         """The estimates with Wald intervals, taken in unconstrained space so that they stay inside the support."""
         estimate, sd = self.density.parameters(self.mode[None])[0], self.sd.copy()
-        sd[sd < 1e-12 * np.abs(estimate)] = 0
+        sd[~self.reach(np.arange(self.density.size))] = 0  # constants, such as a correlation matrix's diagonal
         ends = estimate + CRITICAL * np.outer([-1, 1], sd)
         curved = np.flatnonzero(~self.effects & (sd > 0))
         if len(curved):

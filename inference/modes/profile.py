@@ -11,8 +11,8 @@ from statistics import NormalDist
 
 import numpy as np
 
-from bayescope.inference.modes.certificate import FLAT, HigherGround
-from bayescope.inference.modes.climb import Function, quasi_newton
+from bayescope.inference.modes.certificate import HigherGround
+from bayescope.inference.modes.climb import Function, Peak, quasi_newton
 from bayescope.inference.modes.objective import Objective
 from bayescope.inference.results import LEVEL
 
@@ -20,6 +20,8 @@ from bayescope.inference.results import LEVEL
 CRITICAL = NormalDist().inv_cdf((1 + LEVEL) / 2)
 _DEPTHS = ((1.0, 0.4), (CRITICAL, 2e-3), (2.9, 0.5))  # each with its tolerance; the outer two only draw the curve
 _STIFFNESS = 100
+# A profile that changes by less than this over a full step, and by less than over the one before, has levelled off.
+_LEVEL = 2e-3
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,12 +29,12 @@ class Terrain:
     """Where profiles are walked: `origin + basis @ z`, with z about one standard error per unit.
 
     Attributes:
-        top: The maximum, which `origin` falls short of when it has been moved in from a boundary.
+        peak: The maximum, which `origin` falls short of when it has been moved in from a boundary.
         edges: Which columns lead to a boundary. Each climb starts them afresh, since no gradient leads back from there.
     """
 
     objective: Objective
-    top: float
+    peak: Peak
     origin: np.ndarray
     basis: np.ndarray
     edges: np.ndarray
@@ -67,7 +69,7 @@ def walk(terrain: Terrain, quantity: Function, pinned: bool, longest: float) -> 
 
     Args:
         pinned: Whether the quantity's optimum is on a boundary, so that the origin is part of the way out already.
-        longest: The longest first step in the quantity.
+        longest: The longest step in the quantity.
     """
     walker = _Walker(terrain, quantity, pinned)
     stops = [walker.first]
@@ -120,13 +122,13 @@ class _Walker:
 
         z = z if self.pinned else z * ~terrain.edges
         inverse = self.inverse.copy()
-        z, height, converged = quasi_newton(sprung, z, inverse, 1e-7 + 1e3 * terrain.objective.noise, 200)
+        z, height, converged = quasi_newton(sprung, z, inverse, max(1e-7 + 1e3 * terrain.objective.noise, terrain.peak.noise), 200)
         if not np.isfinite(height):
             return None
         point = terrain.origin + terrain.basis @ z
         level = level_at(point)[0]
-        fall = terrain.top - height - _STIFFNESS * (target - level) ** 2 / 2
-        if fall < -10 * FLAT:
+        fall = terrain.peak.value - height - _STIFFNESS * (target - level) ** 2 / 2
+        if fall < -10 * terrain.peak.flat:
             raise HigherGround(terrain.objective.embed(point))
         if not converged:
             return None
@@ -144,7 +146,7 @@ class _Walker:
             upper = min([barrier, *(stop.level for stop in stops if stop.depth > depth)])
             lower = max([-np.inf, *(stop.level for stop in stops if stop.depth <= depth and stop.level < upper)])
             rate = last.pull / last.depth if last.depth > 1e-3 else 1.0 if len(stops) == 1 else 0
-            reach = max(2 * abs(last.level), min(longest, 2))
+            reach = min(max(2 * abs(last.level), 2), longest)
             level = last.level + np.clip((depth - last.depth) / max(rate, 1e-12), -reach, reach)
             if not lower < level < upper:
                 level = (max(lower, upper - 2 * reach) + upper) / 2
@@ -159,7 +161,8 @@ class _Walker:
                 barrier = level
                 continue
             stops.append(stop)
-            levelled = abs(stop.depth - last.depth) < FLAT and level - last.level >= 0.99 * reach and len(stops) > 3
+            changes = np.abs(np.diff([one.depth**2 / 2 for one in stops[-3:]]))
+            levelled = len(stops) > 3 and level - last.level >= 0.99 * reach and changes[1] <= min(changes[0], _LEVEL)
             if stop.depth < depth and (levelled or 0 <= stop.level - last.level < 1e-6 * (level - last.level)):
                 return "open"
         return "open" if barrier == np.inf and max(stop.depth for stop in stops) < depth else "lost"

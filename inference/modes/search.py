@@ -8,8 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayescope.inference.density.model import Weights
-from bayescope.inference.modes.certificate import FLAT, Certificate, HigherGround, certify
-from bayescope.inference.modes.climb import Function, Peak, quasi_newton
+from bayescope.inference.modes.certificate import Certificate, HigherGround, certify
+from bayescope.inference.modes.climb import FLAT, Function, Peak, quasi_newton
 from bayescope.inference.modes.corners import kinks_of, local_peak
 from bayescope.inference.modes.find_map import find_map
 from bayescope.inference.modes.objective import Objective
@@ -81,12 +81,19 @@ def _visit(objective: Objective, point: np.ndarray, found: list[Certificate]) ->
         return
     new = summit(objective, point)
     for i, old in enumerate(found):
-        level = abs(new.peak.value - old.peak.value) < FLAT
-        if level and (old.kind != "regular" or new.kind != "regular" or old.peak.distance(new.peak.full) < 0.1):
+        level = abs(new.peak.value - old.peak.value) < max(old.peak.flat, new.peak.flat)
+        if old.kind == new.kind == "unbounded" or (level and not _distinct(old, new)):
             if old.kind == "uncertified":
                 found[i] = new
             return
     found.append(new)
+
+
+def _distinct(one: Certificate, other: Certificate) -> bool:
+    """Whether two level peaks are separate, and not one plateau or the same angle a turn later."""
+    if not one.kind == other.kind == "regular" or one.peak.distance(other.peak.full) < 0.1:
+        return False
+    return not np.allclose(*one.peak.objective.density.parameters(np.stack([one.peak.full, other.peak.full])), 1e-6, 0)
 
 
 def _leads_back(objective: Objective, point: np.ndarray, found: list[Certificate]) -> bool:
@@ -104,7 +111,7 @@ def _leads_back(objective: Objective, point: np.ndarray, found: list[Certificate
     z, value, _ = quasi_newton(
         _in_basis(objective, point, basis), np.zeros_like(point), np.eye(len(point)), 1e-3, 100, near
     )
-    return near(z) and value < peak.value + FLAT
+    return near(z) and value < peak.value + 10 * peak.flat
 
 
 def _reasonable_basis(peak: Peak, sound: np.ndarray) -> np.ndarray:
@@ -147,6 +154,8 @@ def _dispersed(objective: Objective, found: list[Certificate], rng: np.random.Ge
         best = max(found, key=lambda one: one.peak.value)
         # Where the starts have not agreed on one proper peak, the ground is rough and deserves more of them.
         if turn >= count and (cost > _BUDGET / 10 or (len(found) == 1 and best.kind != "uncertified")):
+            return
+        if turn >= _STARTS[0] and len(found) == 1 and best.kind in ("ridge", "unbounded"):
             return
         centre = best.peak.full[objective.free]
         noise = rng.standard_normal((_SCREENED if turn % 2 and cost < _BUDGET / 10 else 1, size))

@@ -29,7 +29,6 @@ def sample(density: Density, start: np.ndarray, chains: int, effort: Effort, rng
             initvals=initial,
             var_names=names,
             random_seed=rng,
-            nuts={"target_accept": effort.target_accept} if len(names) > len(density.roles.discrete) > 0 else {},
             progressbar=False,
             compute_convergence_checks=False,
             callback=count,

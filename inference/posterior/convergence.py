@@ -18,6 +18,8 @@ MIN_BFMI = 0.3
 MAX_SATURATED = 0.01
 # The largest Monte Carlo error of an sd, as a share of it. A posterior that has no variance never gets below this.
 MAX_SD_ERROR = 0.15
+# A tail of Pareto shape 0.5 or more has no variance. The margin allows for the error of its estimate.
+MAX_TAIL_INDEX = 0.6
 
 _REPARAMETERISE = "Give weakly determined parameters a more informative prior, or reparameterise the model."
 
@@ -36,6 +38,10 @@ def by_parameter(draws: np.ndarray, labels: pd.Index) -> pd.DataFrame:
         "mcse_mean": array_stats.mcse(draws) * sd[varies],
         "mcse_sd": np.sqrt(np.var(draws**2, axis=(1, 2)) / (4 * bulk)) * sd[varies],
     }
+    # The tail index is only worth its cost where the sd is visibly unsteady.
+    columns["tail_index"] = np.full(len(draws), np.nan)
+    for i in np.flatnonzero(columns["mcse_sd"] > 0.05 * sd[varies]):
+        columns["tail_index"][i] = array_stats.pareto_khat(draws[i], r_eff=1.0, tail="both")
     table = pd.DataFrame(np.nan, labels, list(columns))
     table.loc[varies] = np.column_stack(list(columns.values()))
     return table
@@ -50,6 +56,7 @@ def overall(table: pd.DataFrame, statistics: Mapping[str, np.ndarray]) -> dict[s
     if "diverging" in statistics:
         measured |= {
             "divergences": int(statistics["diverging"].sum()),
+            "edge_hits": int(np.sum(statistics.get("hit_edge", 0))),
             "tree_depth": int(statistics["tree_depth"].max()),
             "saturated": float(statistics["reached_max_treedepth"].mean()),
             "bfmi": float(array_stats.bfmi(statistics["energy"]).min()),
@@ -68,7 +75,7 @@ def findings_of(table: pd.DataFrame, sd: np.ndarray, measured: Mapping[str, Any]
     if names := worst(-ess, -MIN_ESS):
         message = f"The draws of {listed(names)} are worth as few as {ess.min():.0f} independent ones, under {MIN_ESS}."
         yield Finding("low_ess", names, message, f"Ask for more draws. {_REPARAMETERISE}", "suspect")
-    elif names := worst(table["mcse_sd"] / sd, MAX_SD_ERROR):
+    elif names := worst(np.fmax(table["mcse_sd"] / sd / MAX_SD_ERROR, table["tail_index"] / MAX_TAIL_INDEX), 1):
         message = f"The posterior of {listed(names)} has such heavy tails that its mean and sd may not exist."
         advice = "Use the interval, which still holds, or a prior with lighter tails."
         yield Finding("heavy_tails", names, message, advice, "suspect")
@@ -76,8 +83,11 @@ def findings_of(table: pd.DataFrame, sd: np.ndarray, measured: Mapping[str, Any]
         message = (
             f"{count:,} transition{'s' * (count > 1)} diverged, so the chains may have missed part of the posterior."
         )
-        advice = f"Look for a funnel or a hard edge in the pair plot. {_REPARAMETERISE}"
+        advice = f"Look for a funnel in the pair plot. {_REPARAMETERISE}"
         yield Finding("divergences", (), message, advice, "suspect")
+    if count := measured.get("edge_hits"):
+        message = f"{count:,} trajectories ended where the density is zero, which slows the chains but does not bias them."
+        yield Finding("hard_edge", (), message, "A prior with the right bounds, such as a truncated one, avoids this.")
     if measured.get("bfmi", 1) < MIN_BFMI:
         message = f"E-BFMI is {measured['bfmi']:.2f}, under {MIN_BFMI}: the chains explore the tails too slowly."
         yield Finding("low_bfmi", (), message, _REPARAMETERISE, "suspect")

@@ -17,6 +17,8 @@ from bayescope.inference.posterior.gaussian import Gaussian
 
 # Converged: no mean is pulled by more than this many sds and no scale by this share, or a whole round gains so little.
 _SLOPE, _GAIN = 3e-3, 1e-2
+# Kinks stop the search a little short. If a slope is still above this, a wall has stopped it far short.
+_STALLED = 0.2
 _ITERATIONS_PER_ROUND, _ROUNDS = 40, 30
 # The work (see `Kernel.work`) after which no new round starts: about a minute.
 _PATIENCE = 1e11
@@ -72,7 +74,7 @@ def ascend(target: Target, z: np.ndarray, gaussian: Gaussian, guide: Gaussian | 
     Args:
         guide: The posterior's shape as far as it is known, if the Gaussian is mean-field and cannot learn it.
     """
-    for _ in range(40):
+    for _ in range(20):
         if np.isfinite(target(gaussian.at(z))[0]).all():
             break
         gaussian = Gaussian(gaussian.mean, gaussian.order, gaussian.columns / 2, gaussian.scales / 2)
@@ -81,7 +83,9 @@ def ascend(target: Target, z: np.ndarray, gaussian: Gaussian, guide: Gaussian | 
         elbo = Elbo(target, z, gaussian, guide or gaussian)
         gaussian, gain, steps = _round(elbo, history)
         if steps == 0 or (gain < _GAIN and steps < _ITERATIONS_PER_ROUND) or gain < _GAIN / 10:
-            return Ascent(gaussian, bool(np.isfinite(history[-1])), history)
+            elbo = Elbo(target, z, gaussian, guide or gaussian)
+            value, slopes = elbo(elbo.origin)
+            return Ascent(gaussian, bool(np.isfinite(value) and np.abs(slopes).max() < _STALLED), history)
         if len(history) * len(z) * target.work > _PATIENCE:
             break
     return Ascent(gaussian, False, history)

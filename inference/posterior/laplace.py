@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from bayescope.inference.density.model import POSTERIOR, Density
 from bayescope.inference.findings import Finding, NoAnswer, listed
 from bayescope.inference.modes.certificate import Certificate
+from bayescope.inference.modes.climb import Peak, climb
 from bayescope.inference.modes.corners import kinks_of
 from bayescope.inference.modes.frame import measure
 from bayescope.inference.modes.marginal import Conditional, Marginal
@@ -75,6 +76,9 @@ def laplace(problem: Problem) -> Laplace:
 def _gaussian(objective: Objective, certificate: Certificate, order: np.ndarray) -> Gaussian:
     point = certificate.peak.full[objective.free]
     basis = _basis(objective, certificate, point).T
+    walled = ~np.isin(objective.free, certificate.peak.objective.free) & np.isnan(kinks_of(objective))
+    if walled.any():
+        point[walled] -= 1 / objective.at(point)[1][walled]  # the mean of an exponential that falls from the wall
     if not isinstance(objective, Marginal):
         return Gaussian(point, order, basis, np.empty(0))
     mode = objective.conditional(point)
@@ -123,14 +127,11 @@ def _recentred(objective: Marginal, certificate: Certificate) -> Marginal:
 
 
 def _weighty(found: Search) -> list[Certificate]:
-    def log_mass(one: Certificate) -> float:
-        return one.peak.value + np.log(one.peak.frame.units).sum() + np.log(one.peak.frame.lengths).sum()
-
     best = found.best
     return [
         other
         for other in found.others
-        if log_mass(other) - log_mass(best) + np.log1p(best.peak.distance(other.peak.full) ** 2) > np.log(_MATTERS)
+        if _log_mass(other.peak) - _log_mass(best.peak) + np.log1p(best.peak.distance(other.peak.full) ** 2) > np.log(_MATTERS)
     ]
 
 
@@ -146,15 +147,25 @@ def _rough(problem: Problem, order: np.ndarray) -> Gaussian:
 
 
 def _refuse_improper(objective: Objective, best: Certificate) -> None:
-    """In unconstrained space, a density that stays level for ever has no finite integral."""
-    peak = best.peak
+    """In unconstrained space, a density whose mass does not die away in some direction has no finite integral."""
+    peak, involved = best.peak, best.involved
     if best.kind == "ridge":
         far = 1e4 * (peak.frame.units[:, None] * peak.frame.axes[:, ~best.sound]).T
-        if peak.objective(peak.point + np.concatenate([far, -far]))[0].max() < peak.value - 1:
-            return
-    elif best.kind not in ("infinite", "boundary"):
+        improper = peak.objective(peak.point + np.concatenate([far, -far]))[0].max() > peak.value - 1
+    elif best.kind in ("infinite", "boundary", "unbounded"):
+        # A level or rising density may still be proper, if it narrows like the neck of a funnel.
+        way = peak.point - peak.objective.start if best.outward is None else best.outward
+        points = peak.point + np.outer([0, 0.1] if best.kind == "infinite" else [-0.5, -0.25], way * involved)
+        nearer, further = (climb(peak.objective.holding(involved, point), point[~involved]) for point in points)
+        improper = _log_mass(further) > _log_mass(nearer) - 0.1
+    else:
         return
-    optimum = Optimum(objective, replace(best, kind="ridge"))
-    names = optimum.names(optimum.involved)
-    message = f"The posterior is improper: neither the data nor the prior hold {listed(names)} to a finite range."
-    raise NoAnswer(Finding("improper", names, message, "Give these parameters a proper prior.", "undefined"))
+    if improper:
+        optimum = Optimum(objective, best)
+        names = optimum.names(optimum.involved)
+        message = f"The posterior is improper: neither the data nor the prior keep {listed(names)} from the extremes."
+        raise NoAnswer(Finding("improper", names, message, "Give these a proper prior that rules those out.", "undefined"))
+
+
+def _log_mass(peak: Peak) -> float:
+    return peak.value + np.log(peak.frame.units).sum() + np.log(peak.frame.lengths).sum()

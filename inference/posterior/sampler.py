@@ -102,4 +102,9 @@ def sample(target: Target, gaussian: Gaussian, chains: int, effort: Effort, rng:
         return (values.flatten() if name == "z" else values).to_numpy(zero_copy_only=False)
 
     points = np.stack([gaussian.at(column(batch, "z").reshape(effort.draws, size)) for batch in draws])
-    return Chains(points, {ours: np.stack([column(b, name) for b in statistics]) for name, ours in _STATISTICS.items()})
+    named = {ours: np.stack([column(batch, name) for batch in statistics]) for name, ours in _STATISTICS.items()}
+    # nutpie also counts a step into zero density as a divergence. It has no energy error, and is a plain rejection.
+    no_error = np.isnan(np.stack([column(batch, "divergence_energy_error") for batch in statistics]))
+    if no_error[named["diverging"]].all():
+        named["hit_edge"], named["diverging"] = named["diverging"], np.zeros_like(no_error)
+    return Chains(points, {"hit_edge": np.zeros_like(no_error), **named})

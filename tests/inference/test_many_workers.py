@@ -106,6 +106,17 @@ def test_a_script_needs_no_main_guard(tmp_path):
     assert (done.stdout, done.stderr) == ("{'a': True, 'b': True}\n", "")
 
 
+def test_workers_do_not_outlive_a_killed_coordinator():
+    script = (
+        "import os, time\n"
+        "from bayescope.inference import many_workers\n"
+        "many_workers._STARTING_A_WORKER = -1\n"
+        "many_workers.run_each(lambda _, pid: (os.kill(pid, 9), time.sleep(600)), {'a': os.getpid()}, None, False)\n"
+    )
+    # The pipes close, and so the call returns, only when the worker has gone too.
+    assert subprocess.run([sys.executable, "-c", script], capture_output=True, timeout=300).returncode == -9
+
+
 def test_an_executor_is_required_to_be_one():
     with pytest.raises(InputError, match="get_executor"):
         run_each(print, NUMBERS, object(), False)
