@@ -11,6 +11,8 @@ from .inference.marginal_effects import marginal_effects as marginal_effects
 from .inference.predict import predict as predict
 from .inference.results import Comparison as Comparison
 from .inference.results import Fit as Fit
+from .inference.saving import load as load
+from .inference.saving import save as save
 from .models.errors import InputError as InputError
 from .models.flat import flat_prior as flat_prior
 from .models.regressions import regression as regression

@@ -18,7 +18,7 @@ from bayescope.inference.results import Comparison, Description, Fit, Variable
 
 _RECORDS = (
     *(Comparison, Fit, Description, Variable, Finding),
-    *(records.Skipped, records.Evidence, records.Loo, records.Outcome),
+    *(records.Skipped, records.Evidence, records.Loo),
     *(records.Panel, records.Predictive, records.PriorCurve),
 )
 
