@@ -16,3 +16,5 @@ from .inference.saving import save as save
 from .models.errors import InputError as InputError
 from .models.flat import flat_prior as flat_prior
 from .models.regressions import regression as regression
+from .reporting import figures as figures
+from .reporting import report as report

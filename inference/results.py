@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+import html
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -112,6 +113,9 @@ class Fit:
     def __repr__(self) -> str:
         return "\n".join([f"{self.method}: {self.status}", repr(self.estimates), *(f.message for f in self.findings)])
 
+    def _repr_html_(self) -> str:
+        return for_notebook(self.description.title, self.estimates, {self.method: self.findings})
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Comparison(Mapping[str, Fit]):
@@ -171,6 +175,20 @@ class Comparison(Mapping[str, Fit]):
         statuses = ", ".join(f"{method}: {fit.status}" for method, fit in self.items())
         messages = dict.fromkeys(finding.message for fit in self.values() for finding in fit.findings)
         return "\n".join([statuses, repr(self.table()), *messages])
+
+    def _repr_html_(self) -> str:
+        return for_notebook(self.description.title, self.table(), {name: fit.findings for name, fit in self.items()})
+
+
+def for_notebook(title: str, table: pd.DataFrame, findings: Mapping[str, Iterable[Finding]]) -> str:
+    """HTML for a title, each method's status, a table and each finding once. Names stay text, even with $ in them."""
+    statuses = ", ".join(f"{method}: {worst_status(found)}" for method, found in findings.items())
+    notes = dict.fromkeys(f"{one.message} {one.advice}" for found in findings.values() for one in found)
+    return (
+        f'<div class="tex2jax_ignore mathjax_ignore"><p><b>{html.escape(title)}</b><br>{statuses}</p>'
+        f"{table.to_html(max_rows=60, na_rep='', border=0, notebook=True)}"
+        f"{''.join(f'<p>{html.escape(note)}</p>' for note in notes)}</div>"
+    )
 
 
 def gap(estimates: pd.DataFrame, reference: pd.DataFrame) -> pd.DataFrame:

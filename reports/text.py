@@ -82,6 +82,10 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
+def duration(seconds: float) -> str:
+    return f"{seconds / 60:,.0f} min" if seconds >= 600 else f"{fixed(seconds, 2 if seconds < 10 else 0)} s"
+
+
 def named(methods: Iterable[str]) -> str:
     return listed([method.upper() for method in methods])
 

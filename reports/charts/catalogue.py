@@ -56,10 +56,6 @@ def of_many(many: ManyFits) -> Charts:
     return {"forest": [forests.across(label, table.xs(label, level="parameter"), doubted) for label in labels]}
 
 
-def of_ranking(table: pd.DataFrame) -> Charts:
-    return {"ranking": [forests.ranking(table)]}
-
-
 def _posterior_of(methods: list[str]) -> str:
     return next((method for method in YARDSTICKS if method in methods), "nuts")
 

@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import NullLocator
 
 from bayescope.inference.checks.records import Loo, Panel
-from bayescope.reports.charts.style import COLOURS, GREY, INK, RULE, WIDTH, Chart, hide_y, mark, padded, segments, spaced
+from bayescope.reports.charts.style import COLOURS, GREY, INK, RULE, WIDE, Chart, hide_y, mark, padded, segments, spaced
 from bayescope.reports.text import shortened
 
 _BAND = "95% of simulations"
@@ -29,11 +29,11 @@ def regularisation(paths: pd.DataFrame) -> Chart:
 
 def predictive(panel: Panel, colour: str) -> Chart:
     draw = {"density": _density, "calibration": _calibration}.get(panel.kind, _categories)
-    return Chart(panel.title, partial(draw, panel, colour), 200)
+    return Chart(panel.title, partial(draw, panel, colour), 220, WIDE)
 
 
 def pareto_k(loo: Loo) -> Chart:
-    return Chart("Pareto k of each observation", partial(_pareto_k, loo), 200)
+    return Chart("Pareto k of each observation", partial(_pareto_k, loo), 220, WIDE)
 
 
 def _influence(path: pd.DataFrame, sd: float, axes: Axes) -> None:
@@ -57,7 +57,9 @@ def _regularisation(paths: pd.DataFrame, axes: Axes) -> None:
     room, taken = np.ptp(axes.get_ylim()) / 9, [np.inf]
     for label, value in ends.items():
         if np.abs(np.subtract(taken, value)).min() > room:
-            axes.annotate(shortened(label, 18), (paths.index[-1], value), (0, 3), textcoords="offset points", ha="right")
+            axes.annotate(
+                shortened(label, 18), (paths.index[-1], value), (0, 3), textcoords="offset points", ha="right"
+            )
             taken.append(value)
     axes.set_ylim(top=axes.get_ylim()[1] + room)
 
@@ -96,7 +98,7 @@ def _calibration(panel: Panel, colour: str, axes: Axes) -> None:
 
 def _categories(panel: Panel, colour: str, axes: Axes) -> None:
     table, places = panel.table, np.arange(len(panel.table))
-    _ranges(axes, places, table, colour, min(14, 0.45 * WIDTH / len(table)))
+    _ranges(axes, places, table, colour, min(14, 0.45 * WIDE / len(table)))
     names = [shortened(name, max(7, 34 // len(table))) for name in table.index]
     step = -(-len(names) * (max(map(len, names)) + 1) // 36)
     axes.set_xticks(places[::step], names[::step], parse_math=False)

@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 from bayescope.inference.posterior.convergence import MAX_R_HAT, MIN_ESS
 from bayescope.inference.results import Fit
 from bayescope.reports.charts.densities import density
-from bayescope.reports.charts.style import COLOURS, GREY, INK, Chart, hide_y, spaced
+from bayescope.reports.charts.style import COLOURS, GREY, INK, WIDE, Chart, hide_y, spaced
 from bayescope.reports.selection import draws_of
 from bayescope.reports.text import fixed, shortened, typeset
 
@@ -31,7 +31,7 @@ def trace(nuts: Fit, label: str) -> Chart:
 
 
 def energy(nuts: Fit) -> Chart:
-    return Chart("Energy", partial(_energy, nuts.idata["sample_stats"]["energy"].to_numpy()), 200)
+    return Chart("Energy", partial(_energy, nuts.idata["sample_stats"]["energy"].to_numpy()), 200, WIDE)
 
 
 def pair(nuts: Fit, labels: list[str]) -> Chart:
@@ -45,11 +45,11 @@ def pair(nuts: Fit, labels: list[str]) -> Chart:
         first, second = np.unravel_index(np.abs(correlations).argmax(), correlations.shape)
         names = [labels[first], labels[second or 1]]
         title = f"The most correlated pair (r = {typeset(fixed(correlations[first, second]))})"
-    return Chart(title, partial(_pair, draws[names], diverged), 200)
+    return Chart(title, partial(_pair, draws[names], diverged), 200, WIDE)
 
 
 def elbo(advi: Fit) -> Chart:
-    return Chart("ELBO", partial(_elbo, np.array(advi.diagnostics["elbo_history"], dtype=float)), 200)
+    return Chart("ELBO", partial(_elbo, np.array(advi.diagnostics["elbo_history"], dtype=float)), 200, WIDE)
 
 
 def _diverged(nuts: Fit) -> np.ndarray:

@@ -12,7 +12,7 @@ from scipy.interpolate import PchipInterpolator
 from bayescope.inference.checks.records import PriorCurve
 from bayescope.inference.results import Comparison, Fit
 from bayescope.reports.charts.forests import span
-from bayescope.reports.charts.style import COLOURS, GREY, RULE, Chart, hide_y, mark, padded, segments
+from bayescope.reports.charts.style import COLOURS, GREY, RULE, WIDE, Chart, hide_y, mark, padded, segments
 from bayescope.reports.selection import answered, draws_of
 
 Curve = tuple[np.ndarray, np.ndarray]
@@ -23,7 +23,7 @@ _FLAT_HEIGHT = 0.08  # a flat prior has no scale, so it is drawn at this share o
 
 
 def parameter(result: Comparison, label: str, prior: PriorCurve | None) -> Chart:
-    return Chart(label, partial(_parameter, result, label, prior))
+    return Chart(label, partial(_parameter, result, label, prior), 220, WIDE)
 
 
 def density(draws: np.ndarray, low: float = -np.inf, high: float = np.inf) -> Curve | None:
@@ -47,7 +47,7 @@ def likelihood(mle: Fit, label: str) -> tuple[Curve, str] | None:
             # The signed root of the fall is nearly a straight line, so a few points fix the whole curve.
             roots = np.sign(values - estimate) * np.sqrt(2 * np.maximum(falls, 0))
             grid = np.interp(np.linspace(0, 1, _POINTS), np.linspace(0, 1, distinct.sum()), values[distinct])
-            heights = np.exp(-PchipInterpolator(values[distinct], roots[distinct])(grid) ** 2 / 2)
+            heights = np.exp(-(PchipInterpolator(values[distinct], roots[distinct])(grid) ** 2) / 2)
             return (grid, heights / np.trapezoid(heights, grid)), "Profile likelihood"
     if sd > 0 and np.isfinite([lower, upper]).all():
         z = np.linspace(-3, 3, _POINTS)

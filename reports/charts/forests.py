@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from bayescope.reports.charts.style import COLOURS, GREY, INK, RULE, Chart, hide_y, mark, padded, segments, spaced
+from bayescope.reports.charts.style import COLOURS, GREY, INK, RULE, WIDE, Chart, hide_y, mark, padded, segments, spaced
 from bayescope.reports.selection import YARDSTICKS
 from bayescope.reports.text import shortened
 
@@ -23,7 +23,7 @@ _REACH = 2
 
 def forest(title: str, table: pd.DataFrame) -> Chart:
     """One quantity, from its `estimate`, `lower` and `upper` by method."""
-    return Chart(title, partial(_forest, table), ROW * (len(table) + 1))
+    return Chart(title, partial(_forest, table), ROW * (len(table) + 1), 360)
 
 
 def across(title: str, table: pd.DataFrame, doubted: Collection[tuple[Hashable, str]] = ()) -> Chart:
@@ -31,12 +31,14 @@ def across(title: str, table: pd.DataFrame, doubted: Collection[tuple[Hashable, 
     table = table[np.isfinite(table["estimate"])]
     names, methods = table.index.unique(0), table.index.unique(1)
     if len(names) > MAX_NAMED:
-        return Chart(title, partial(_sorted, table, doubted), 260)
-    return Chart(title, partial(_named, table, doubted), 30 + len(names) * (10 + 6 * len(methods)))
+        return Chart(title, partial(_sorted, table, doubted), 280, WIDE)
+    return Chart(title, partial(_named, table, doubted), 30 + len(names) * (10 + 6 * len(methods)), WIDE)
 
 
 def ranking(table: pd.DataFrame) -> Chart:
-    return Chart("Expected log predictive density, against the best", partial(_ranking, table), 50 + 26 * len(table))
+    return Chart(
+        "Expected log predictive density, against the best", partial(_ranking, table), 50 + 26 * len(table), WIDE
+    )
 
 
 def span(table: pd.DataFrame) -> tuple[float, float]:

@@ -21,8 +21,8 @@ COLOURS = {"mle": "#d55e00", "map": "#cc79a7", "nuts": "#0072b2", "advi": "#009e
 MARKERS = {"mle": "^", "map": "D", "nuts": "o", "advi": "s"}
 INK, GREY, RULE = "#1f2933", "#5f6b76", "#c5ccd3"
 
-# Sizes are in CSS pixels. A chart is narrow enough for a phone, and a page or a paper sets several in a row.
-WIDTH, HEIGHT, FONT, CHARACTER = 300, 180, 11.5, 6.6
+# Sizes are in CSS pixels. A page sets three charts in a row, or two wide ones, and a phone one.
+WIDTH, WIDE, HEIGHT, FONT, CHARACTER = 300, 460, 180, 11.5, 6.6
 
 _MARKER_SIZES = {"mle": 7, "map": 5.2, "nuts": 6.2, "advi": 5.5}
 _lock = threading.RLock()

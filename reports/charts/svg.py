@@ -69,7 +69,9 @@ def _make_room(axes: Axes, chart: Chart) -> None:
     if axes.yaxis.get_visible():
         labels = axes.yaxis.get_major_formatter().format_ticks(list(axes.get_yticks()))
         left = max(left, 8 + CHARACTER * max(map(cell_len, labels), default=0)) + _LABEL * bool(axes.get_ylabel())
-    bottom, top = (0, _TICKS) if axes.spines["top"].get_visible() else (_TICKS + _LABEL * bool(axes.get_xlabel()), _EDGE)
+    bottom, top = (
+        (0, _TICKS) if axes.spines["top"].get_visible() else (_TICKS + _LABEL * bool(axes.get_xlabel()), _EDGE)
+    )
     width, height = 1 - (left + 2 * _EDGE) / chart.width, 1 - (bottom + top) / chart.height
     axes.set_position((left / chart.width, bottom / chart.height, width, height))
     page = axes.figure.transSubfigure
