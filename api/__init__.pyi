@@ -1,6 +1,12 @@
 from . import models as models
 from .inference.calibration import calibrate as calibrate
 from .inference.checks.held_out import held_out as held_out
+from .inference.checks.public import evidence as evidence
+from .inference.checks.public import loo as loo
+from .inference.checks.public import predictive_checks as predictive_checks
+from .inference.checks.public import prior_influence as prior_influence
+from .inference.checks.public import sensitivity as sensitivity
+from .inference.checks.ranking import rank as rank
 from .inference.comparison import compare as compare
 from .inference.comparison import fit as fit
 from .inference.findings import Finding as Finding

@@ -78,7 +78,9 @@ def _write(comparison: Comparison, single: bool, path: Path) -> None:
     data, arrays = encode(comparison)
     tree = _for_arviz(comparison)
     published = {
-        identity(variable.values): [node.name, name] for node in tree.subtree for name, variable in node.data_vars.items()
+        identity(variable.values): [node.name, name]
+        for node in tree.subtree
+        for name, variable in node.data_vars.items()
     }
     places, end = [], 0
     for array in arrays:

@@ -71,10 +71,16 @@ def _timestamp(utc: np.datetime64, zone: str | None) -> pd.Timestamp:
 _KINDS = {
     **{kind.__name__: _record(kind) for kind in _RECORDS},
     "tuple": _Kind(tuple, list, lambda *items: items),
-    "dict": _Kind(Mapping, lambda value: [list(value), list(value.values())], lambda k, v: dict(zip(k, v, strict=True))),
+    "dict": _Kind(
+        Mapping, lambda value: [list(value), list(value.values())], lambda k, v: dict(zip(k, v, strict=True))
+    ),
     "objects": _Kind(np.ndarray, lambda value: [value.ravel().tolist(), value.shape, value.dtype.str], _objects),
     "scalar": _Kind(np.generic, lambda value: [np.asarray(value)], lambda array: array[()]),
-    "range": _Kind(pd.RangeIndex, lambda value: [value.start, value.stop, value.step, value.name], lambda *given: pd.RangeIndex(*given[:3], name=given[3])),
+    "range": _Kind(
+        pd.RangeIndex,
+        lambda value: [value.start, value.stop, value.step, value.name],
+        lambda *given: pd.RangeIndex(*given[:3], name=given[3]),
+    ),
     "levels": _Kind(
         pd.MultiIndex,
         lambda value: [list(value.levels), list(value.codes), list(value.names)],
@@ -100,7 +106,10 @@ _KINDS = {
     "timedelta": _Kind(dt.timedelta, lambda value: [pd.Timedelta(value).to_timedelta64()], pd.Timedelta),
     "period": _Kind(pd.Period, lambda value: [value.ordinal, value.freqstr], lambda n, f: pd.Period(ordinal=n, freq=f)),
     "interval": _Kind(pd.Interval, lambda value: [value.left, value.right, value.closed], pd.Interval),
-    **{k.__name__: _Kind(k, lambda value: [value.isoformat()], k.fromisoformat) for k in (dt.datetime, dt.date, dt.time)},
+    **{
+        k.__name__: _Kind(k, lambda value: [value.isoformat()], k.fromisoformat)
+        for k in (dt.datetime, dt.date, dt.time)
+    },
     "decimal": _Kind(Decimal, lambda value: [str(value)], Decimal),
     "bytes": _Kind(bytes, lambda value: [value.hex()], bytes.fromhex),
 }

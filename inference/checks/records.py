@@ -42,7 +42,9 @@ class Loo:
         subsampling_se: The error that this sampling adds to `elpd`, and 0 if every observation was used.
         good_k: The Pareto k above which an observation's value is unreliable.
         pointwise: Indexed by the observation's position among all, with its `variable`, its `row` as the user's table
-            labels it, its `elpd` and its `pareto_k`, which is NaN where the weights have no tail to fit.
+            labels it, its `elpd` and its `pareto_k`, which is NaN where the weights have no tail to fit. `sampled` is
+            False for one that is not in the random sample, and was added for being influential.
+        discrete: Whether `elpd` is made of probabilities, and not of densities.
     """
 
     elpd: float
@@ -54,6 +56,7 @@ class Loo:
     good_k: float
     pointwise: pd.DataFrame
     findings: tuple[Finding, ...] = ()
+    discrete: bool = False
 
 
 @dataclass(frozen=True, eq=False)
