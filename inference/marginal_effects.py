@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayescope.inference.predict import fits_of, training_notes
-from bayescope.inference.predict_summary import COLUMNS, summarise
-from bayescope.inference.predict_table import Draws, Predictor
+from bayescope.inference.checks.cache import as_comparison
+from bayescope.inference.predict import training_notes
+from bayescope.inference.predict_summary import COLUMNS, summarise, without_false_certainty
+from bayescope.inference.predict_table import Draws, Predictor, count_of
 from bayescope.inference.results import Comparison, Fit
 from bayescope.models.errors import InputError
 from bayescope.models.formula.design import Design
@@ -26,7 +27,7 @@ _STEP = 1e-5  # of a central difference, relative: about the cube root of the ma
 
 @dataclass(frozen=True)
 class _Change:
-    """Moving a column from `before` to `after`, each a value or a value per row. A derivative divides by the distance."""
+    """Moving a column from `before` to `after`, each one value or one per row. A derivative divides by the distance."""
 
     label: str
     column: str
@@ -42,12 +43,13 @@ def marginal_effects(result: Comparison | Fit) -> pd.DataFrame:
     level is the change from the reference level, and that of a 0/1 column the change from 0 to 1. Each is averaged over
     the rows used for fitting. An outcome with classes has an effect on the probability of each class.
     """
-    fits, checks = fits_of(result), result.checks if isinstance(result, Comparison) else {}
+    comparison = as_comparison(result)
+    checks = comparison.checks
     if "marginal_effects" not in checks:
-        notes = training_notes(fits, "bs.marginal_effects")
+        notes = training_notes(comparison, "bs.marginal_effects")
         assert notes.spec is not None
         assert notes.table is not None
-        checks["marginal_effects"] = _effects(Predictor(notes.spec), fits, notes.table)
+        checks["marginal_effects"] = _effects(Predictor(notes.spec), list(comparison.values()), notes.table)
     return checks["marginal_effects"].copy()
 
 
@@ -63,7 +65,7 @@ def _effects(predictor: Predictor, fits: list[Fit], table: pd.DataFrame) -> pd.D
         for plug_in, draws in zip(plug_ins, posteriors, strict=True)
     ]
     names = [f" on {name}" for name in predictor.classes] or [""]
-    values = np.full((len(changes), len(names), len(fits), len(COLUMNS)), np.nan)
+    values = np.full((len(changes), len(fits), len(names), len(COLUMNS)), np.nan)
     for position, change in enumerate(changes):
         sampled = _average(predictor, table, change, sample, [*centres, *posteriors])
         exact = _average(predictor, table, change, everyone, centres) if len(sample) < len(table) else sampled
@@ -72,17 +74,19 @@ def _effects(predictor: Predictor, fits: list[Fit], table: pd.DataFrame) -> pd.D
                 # What the sample misses at the centre, it misses at each draw too, to first order.
                 draws = sampled[len(fits) + method] + exact[method] - sampled[method] if posteriors[method] else None
                 estimate = exact[method][:, 0] if plug_in or draws is None else draws.mean(axis=1)
-                values[position, :, method] = summarise(estimate, draws)
+                values[position, method] = summarise(estimate, draws)
     labels = [change.label + name for change in changes for name in names]
     index = pd.MultiIndex.from_product([labels, [fit.method for fit in fits]], names=["effect", "method"])
-    return pd.DataFrame(values.reshape(-1, len(COLUMNS)), index, list(COLUMNS))
+    return pd.DataFrame(
+        without_false_certainty(values, fits).swapaxes(1, 2).reshape(-1, len(COLUMNS)), index, list(COLUMNS)
+    )
 
 
 def _average(
     predictor: Predictor, table: pd.DataFrame, change: _Change, chosen: np.ndarray, sets: list[Draws | None]
 ) -> list[np.ndarray]:
     """For each set of draws, the average effect on the chosen rows, shape (classes, draws)."""
-    counts = [len(next(iter(draws.values()))) if draws else 0 for draws in sets]
+    counts = [count_of(draws) for draws in sets]
     totals = [np.zeros((max(1, len(predictor.classes)), count)) for count in counts]
     for chunk in predictor.chunks(len(chosen), max(1, *counts)):
         positions = chosen[chunk]

@@ -8,9 +8,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayescope.inference.predict_summary import labelled, summarise
-from bayescope.inference.predict_table import Predictor
+from bayescope.inference.checks.cache import as_comparison
+from bayescope.inference.predict_summary import labelled, summarise, without_false_certainty
+from bayescope.inference.predict_table import Predictor, count_of
 from bayescope.inference.results import Comparison, Fit
+from bayescope.inference.settings import whole_number
 from bayescope.models.errors import InputError
 from bayescope.models.formula.values import columns_in, select
 from bayescope.models.notes import Notes, notes_of
@@ -37,12 +39,14 @@ def predict(
         new_data: A DataFrame or the path of a table. For a hand-written model, the new values of its `pm.Data` by name,
             as a table or as a dict of arrays.
         kind: "mean" gives the interval of the outcome's mean, and "observation" that of one new outcome.
+        seed: By default that of the fit, so that a result always predicts the same.
         encoding: That of a text file, if not UTF-8.
     """
-    fits = fits_of(result)
+    comparison = as_comparison(result)
+    fits = list(comparison.values())
     if kind not in KINDS:
         raise InputError(f"kind must be 'mean' or 'observation', but is {kind!r}.")
-    spec, rng = fits[0].description.spec, generator(seed)
+    spec, rng = comparison.description.spec, np.random.default_rng(seed_for(comparison, seed))
     if spec is None:
         from bayescope.inference.predict_graph import predict_by_graph
 
@@ -54,30 +58,21 @@ def predict(
     return labelled(values, table.index, [fit.method for fit in fits], predictor.classes)
 
 
-def fits_of(result: Comparison | Fit) -> list[Fit]:
-    if not isinstance(result, Comparison | Fit):
-        raise InputError(f"Expected the result of bs.compare, bs.fit or bs.load, but got a {type(result).__name__}.")
-    return [result] if isinstance(result, Fit) else list(result.values())
+def seed_for(result: Comparison, seed: int | None) -> int:
+    return whole_number("seed", result.settings.get("seed", 0) if seed is None else seed, 0)
 
 
-def training_notes(fits: list[Fit], function: str) -> Notes:
+def training_notes(result: Comparison, function: str) -> Notes:
     """The notes of a table model that was fitted in this process, which hold its rows."""
-    if fits[0].description.spec is None:
+    if result.description.spec is None:
         raise InputError(f"{function} needs a model of a table, such as bs.regression builds, not a hand-written one.")
-    source = next((fit.source for fit in fits if fit.source), None)
+    source = next((fit.source for fit in result.values() if fit.source), None)
     if source is None:
         raise InputError(
-            f"{function} needs the rows that were fitted, and this result has none: it was loaded from a file, or no "
-            f"method gave an answer. Call {function} before bs.save, which then keeps its table."
+            f"{function} needs the rows that were fitted, which a saved file does not hold. "
+            "Call it before bs.save, which then keeps its table."
         )
     return notes_of(source.density.model)
-
-
-def generator(seed: int | None) -> np.random.Generator:
-    try:
-        return np.random.default_rng(seed)
-    except (TypeError, ValueError):
-        raise InputError(f"seed must be a whole number, 0 or more, but is {seed!r}.") from None
 
 
 def _as_table(new_data: Data | Mapping[str, Any]) -> Data:
@@ -98,7 +93,9 @@ def _predict_rows(
     table = select(table, list(dict.fromkeys(predictor.columns + columns_in([trials] if trials and simulated else []))))
     complete = np.flatnonzero(table.notna().all(axis=1))
     parameters = [(predictor.plug_in(fit), predictor.posterior(fit, rng)) for fit in fits]
-    most = max((len(next(iter(draws.values()))) for _, draws in parameters if draws), default=1)
+    if simulated:
+        parameters = [(plug_in, draws and predictor.with_noise(draws, rng)) for plug_in, draws in parameters]
+    most = max(1, *(count_of(draws) for _, draws in parameters))
     values = np.full((len(table), len(fits), *([len(predictor.classes)] if predictor.classes else []), 3), np.nan)
     for chunk in predictor.chunks(len(complete), 1):  # a bad value in the last row is refused before the long part
         predictor.rows(table.iloc[complete[chunk]])
@@ -111,9 +108,4 @@ def _predict_rows(
             spread = draws and (rows.outcomes(draws, rng) if simulated else rows.mean(draws) if plug_in else means)
             estimate = means.mean(axis=1) * (np.ravel(rows.trials()) if simulated else 1)
             values[complete[chunk], position] = summarise(estimate, spread, simulated and family.support.discrete)
-    for position, fit in enumerate(fits):
-        if not simulated and any(finding.code == "boundary" for finding in fit.findings):
-            # The normal approximation holds a parameter on its boundary, so a mean that only it decides looks certain.
-            ends = values[:, position, ..., 1:]
-            ends[ends[..., 0] == ends[..., 1]] = np.nan
-    return values
+    return values if simulated else without_false_certainty(values, fits)

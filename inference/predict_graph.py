@@ -154,9 +154,7 @@ def _like(name: str, values: Any, old: np.ndarray) -> np.ndarray:
     return new.astype(old.dtype) if np.array_equal(new, new.astype(old.dtype)) else new
 
 
-def _simulate(
-    density: Density, outcome: Variable, points: np.ndarray, rng: np.random.Generator
-) -> np.ndarray:
+def _simulate(density: Density, outcome: Variable, points: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """A new outcome at each point. Not every distribution's sampler can be vectorised, so it is called per point."""
     free = {rv: rv.type() for rv in density.roles.free}
     (graph,) = substitute([outcome], density.space.data | density.space.values | free)

@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayescope.inference.results import LEVEL
+from bayescope.inference.results import LEVEL, Fit
 
 COLUMNS = ("estimate", "lower", "upper")
+_NO_WIDTH = 1e-6  # relative to the estimate
 
 
 def summarise(estimate: np.ndarray, draws: np.ndarray | None, whole: bool = False) -> np.ndarray:
@@ -29,6 +30,19 @@ def summarise(estimate: np.ndarray, draws: np.ndarray | None, whole: bool = Fals
         end = (below if share < 0.5 else above) if whole else between
         ends.append(np.where(np.isnan(ordered[..., -1]), np.nan, end))
     return np.stack([estimate, *ends], axis=-1)
+
+
+def without_false_certainty(values: np.ndarray, fits: Sequence[Fit]) -> np.ndarray:
+    """Values of shape (rows, methods, ..., 3), with no interval where a parameter on its boundary alone decides one.
+
+    The normal approximation holds such a parameter still, so a probability of 0 would look certain.
+    """
+    for position, fit in enumerate(fits):
+        if any(finding.code == "boundary" for finding in fit.findings):
+            estimate, lower, upper = np.moveaxis(values[:, position], -1, 0)
+            still = (upper - lower <= _NO_WIDTH * np.abs(estimate)) | (estimate < lower) | (estimate > upper)
+            values[:, position][still, 1:] = np.nan
+    return values
 
 
 def labelled(values: np.ndarray, rows: pd.Index, methods: Sequence[str], classes: Sequence[Any]) -> pd.DataFrame:

@@ -1,4 +1,4 @@
-"""What a table model says about rows, from its spec and its parameters alone: NumPy, with no PyMC and no training data."""
+"""What a table model says about rows, from its spec and its parameters alone, with no PyMC and no training data."""
 
 from __future__ import annotations
 
@@ -12,12 +12,17 @@ from bayescope.inference.results import Fit
 from bayescope.models.classifiers import Features
 from bayescope.models.families import OrderedClasses
 from bayescope.models.formula.design import matrix_of, predictor_columns
+from bayescope.models.links import NUMPY
 from bayescope.models.table_model import TableModel
 
 CHUNK_VALUES = 2_000_000  # of rows x draws x classes that are held at once: 16 MB an array
 
 Draws = dict[str, np.ndarray]
 """Each variable's values, with a first axis of draws."""
+
+
+def count_of(draws: Draws | None) -> int:
+    return len(next(iter(draws.values()))) if draws else 0
 
 
 class Predictor:
@@ -35,6 +40,17 @@ class Predictor:
     def posterior(self, fit: Fit, rng: np.random.Generator) -> Draws | None:
         """The fit's draws, each with effects for a new group. None if it has none."""
         return self._draws(fit, "posterior", rng)
+
+    def with_noise(self, draws: Draws, rng: np.random.Generator) -> Draws:
+        """`draws`, with the noise of a new outcome if one value per draw can serve every row.
+
+        Evenly spaced quantiles in random order leave far less Monte Carlo error in an interval than random values do.
+        """
+        family, count = self.model.family, count_of(draws)
+        if family.moved is None:
+            return draws
+        shares = (rng.permutation(count) + 0.5) / count
+        return draws | {"noise": family.standard(shares, {name: draws[name] for name in family.extras})}
 
     def chunks(self, rows: int, draws: int) -> Iterator[slice]:
         step = max(1, CHUNK_VALUES // max(draws * max(1, len(self.classes)), len(self.model.design.names)))
@@ -68,9 +84,12 @@ class Rows:
         return self._known().get("n", 1.0)
 
     def outcomes(self, draws: Draws, rng: np.random.Generator) -> np.ndarray:
-        """A new outcome for each draw, and NaN where a draw's mean is outside the family's range."""
+        """A new outcome for each of the draws `with_noise`, and NaN where its mean is outside the family's range."""
+        family, link = self.model.family, self.model.link
         with np.errstate(all="ignore"):
-            return self.model.family.draw(self.linear(draws), self.model.link, self._extras(draws) | self._known(), rng)
+            if family.moved:
+                return family.moved(link.inverse(NUMPY, self.linear(draws)), draws["noise"])
+            return family.draw(self.linear(draws), link, self._extras(draws) | self._known(), rng)
 
     def log_density(self, draws: Draws) -> np.ndarray:
         """That of the rows' own outcomes."""
@@ -94,7 +113,7 @@ def _regression(model: TableModel, table: pd.DataFrame) -> Callable[[Draws], np.
     width = max(1, len(model.logit_classes))
 
     def linear(draws: Draws) -> np.ndarray:
-        count = len(next(iter(draws.values())))
+        count = count_of(draws)
         if design.names:
             eta = np.tensordot(x, draws["beta"].reshape(count, -1, width), (1, 1))
         else:

@@ -53,6 +53,7 @@ class Family:
         derived: From `mu` and the extras, the other parameters by which that distribution is known.
         expected: From `mu` and the extras, the outcome's mean.
         measured: The function of the outcome that `mu` is the centre of.
+        moved: If `mu` only shifts or scales the distribution: from `mu` and a `standard` outcome, the outcome.
     """
 
     name: str
@@ -65,6 +66,7 @@ class Family:
     derived: Callable[..., dict[str, Any]] = lambda mu, **extras: {}
     expected: Callable[..., Any] = lambda mu, **extras: mu
     measured: Callable[[np.ndarray], np.ndarray] = lambda y: y
+    moved: Callable[[np.ndarray, np.ndarray], np.ndarray] | None = None
 
     def link(self, name: str | None) -> Link:
         if name is not None and name not in self.links:
@@ -99,6 +101,10 @@ class Family:
         outcomes = np.full(eta.shape, np.nan)
         outcomes[valid] = self.distribution(eta[valid], link, kept).rvs(valid.sum(), rng)
         return outcomes
+
+    def standard(self, shares: np.ndarray, extras: Extras) -> np.ndarray:
+        """Quantiles of the outcome at `mu` = 0, or at 1 if `mu` is a scale."""
+        return self.distribution(np.array(float(self.support.mean != "real")), LINKS["identity"], extras).ppf(shares)
 
     def log_density(self, y: np.ndarray, eta: np.ndarray, link: Link, extras: Extras) -> np.ndarray:
         frozen = self.distribution(eta, link, extras)
@@ -171,6 +177,10 @@ def _concentration(moment_estimate: float) -> Prior:
     return Prior("HalfCauchy", (max(1.0, moment_estimate),))
 
 
+def _scaled(mu: np.ndarray, y: np.ndarray) -> np.ndarray:
+    return np.where(mu > 0, mu, np.nan) * y
+
+
 _OF_REALS = ("identity", "log", "inverse")
 _OF_POSITIVES = ("log", "identity", "inverse")
 _OF_FRACTIONS = ("logit", "probit", "cloglog")
@@ -185,6 +195,7 @@ FAMILIES = {
             lambda pm, mu, sigma: (pm.Normal, {"mu": mu, "sigma": sigma}),
             lambda stats, mu, sigma: stats.norm(mu, sigma),
             {"sigma": _noise},
+            moved=np.add,
         ),
         Family(
             "t",
@@ -193,6 +204,7 @@ FAMILIES = {
             lambda pm, mu, sigma, nu: (pm.StudentT, {"nu": nu, "mu": mu, "sigma": sigma}),
             lambda stats, mu, sigma, nu: stats.t(nu, mu, sigma),
             {"sigma": _noise, "nu": lambda y: Prior("Gamma", (2, 0.1))},  # Juárez and Steel (2010)
+            moved=np.add,
         ),
         Family(
             "lognormal",
@@ -204,6 +216,7 @@ FAMILIES = {
             mu_name="mu",
             expected=lambda mu, sigma: np.exp(mu + sigma**2 / 2),
             measured=np.log,
+            moved=lambda mu, y: np.exp(mu) * y,
         ),
         Family(
             "exponential",
@@ -212,6 +225,7 @@ FAMILIES = {
             lambda pm, mu: (pm.Exponential, {"scale": mu}),
             lambda stats, mu: stats.expon(scale=mu),
             derived=lambda mu: {"rate": 1 / mu},
+            moved=_scaled,
         ),
         Family(
             "gamma",
@@ -221,6 +235,7 @@ FAMILIES = {
             lambda stats, mu, alpha: stats.gamma(alpha, scale=mu / alpha),
             {"alpha": lambda y: _concentration((y.mean() / spread(y)) ** 2)},
             derived=lambda mu, alpha: {"rate": alpha / mu},
+            moved=_scaled,
         ),
         Family(
             "beta",
@@ -269,9 +284,19 @@ FAMILIES = {
 }
 
 
+# What other packages call them, for the error's advice.
+_ELSEWHERE = {
+    "logistic": "bernoulli",
+    "logit": "bernoulli",
+    "student": "t",
+    "negbin": "negativebinomial",
+    "multinomial": "categorical",
+    "ordinal": "cumulative",
+}
+
+
 def family_named(name: str) -> Family:
     key = "gaussian" if str(name).lower() == "normal" else str(name).lower()
     if key not in FAMILIES:
-        hint = "Did you mean bernoulli?" if key in ("logistic", "logit") else suggestion(key, list(FAMILIES))
-        raise InputError(f"There is no family {name!r}. {hint}")
+        raise InputError(f"There is no family {name!r}. {suggestion(_ELSEWHERE.get(key, key), list(FAMILIES))}")
     return FAMILIES[key]

@@ -1,10 +1,10 @@
 """Group effects, in coordinates that sample well whether a group has much data or little.
 
-The effects of group j are u = L z, with LL' their covariance and z standard normal. Let exp(r'u - u'Wu / 2) approximate
-the group's likelihood, and MM' = I + L'WL. The free variables are e = M'z - M^-1 L'r. Their posterior is then close to
-standard normal whatever L and the fixed effects are: this is centred where the data are strong and non-centred where they
-are weak (after Tan, JRSS B 2021). Their prior is the one that leaves z standard normal, so the model is exact for any
-r and W.
+The effects of group j are u = L z, with LL' their covariance and z standard normal. Let exp(r'u - u'Wu / 2)
+approximate the group's likelihood, and MM' = I + L'WL. The free variables are e = M'z - M^-1 L'r. Their posterior is
+then close to standard normal whatever L and the fixed effects are: this is centred where the data are strong and non-
+centred where they are weak (after Tan, JRSS B 2021). Their prior is the one that leaves z standard normal, so the
+model is exact for any r and W.
 """
 
 from collections.abc import Sequence
@@ -17,9 +17,9 @@ import pymc as pm
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
-from bayescope.models.families import FAMILIES, OrderedClasses
 from bayescope.models.formula.design import Grouping, matrix_of
-from bayescope.models.group_pilot import Piece, run_pilot
+from bayescope.models.group_pilot import Piece, fill_in
+from bayescope.models.pilot import Pilot
 from bayescope.models.prior_variables import free_vector
 from bayescope.models.priors import Prior
 from bayescope.models.regression_priors import RegressionPriors
@@ -44,15 +44,14 @@ def add_group_effects(
     coded: TableModel,
     priors: RegressionPriors,
     table: pd.DataFrame,
-    x: np.ndarray,
-    y: np.ndarray,
+    pilots: Sequence[Pilot],
     fixed: list[TensorVariable | None],
     sigma: TensorVariable | None,
 ) -> tuple[list[TensorVariable], list[str]]:
     """Add `sd`, `corr` and `effect` to the model, ordered by class, then group term, then term, then group.
 
     Args:
-        x, y: The centred design matrix and the outcomes.
+        pilots: One for each linear predictor.
         fixed: The intercept at the centres, and the slopes. Either may be None.
 
     Returns:
@@ -73,14 +72,14 @@ def add_group_effects(
     before = len(model.free_RVs)
     effects: dict[Piece, list[TensorVariable]] = {}
     contributions = []
-    for category in range(len(suffixes)):
+    for category, pilot in enumerate(pilots):
         own = sorted(
             (i for i, b in enumerate(blocks) if b.category == category), key=lambda i: blocks[i].pieces[0].groups
         )
         pieces = [piece for i in own for piece in blocks[i].pieces]
-        fitted = _pilot(coded, priors, table, x, y, pieces, category)
+        fill_in(pieces, pilot)
         coefficients = [part if part is None or not coded.logit_classes else part[..., category] for part in fixed]
-        precision = None if sigma is None else (fitted["sigma"] / sigma) ** 2
+        precision = None if sigma is None else (pilot.extras["sigma"] / sigma) ** 2
         for i in own:
             _add_block(blocks[i], factors[i], coefficients, precision, effects)
         contributions.append(
@@ -103,27 +102,6 @@ def _pieces(grouping: Grouping, scope: Any) -> list[Piece]:
     z, index = matrix_of(grouping.blocks, scope), grouping.index(scope)
     starts = range(0, z.shape[1], _TERMS_PER_PIECE)
     return [Piece(z[:, start : start + _TERMS_PER_PIECE], index, len(grouping.cells)) for start in starts]
-
-
-def _pilot(
-    coded: TableModel, priors: RegressionPriors, table: pd.DataFrame, x: np.ndarray, y: np.ndarray, pieces: list[Piece], category: int
-) -> dict[str, np.ndarray]:
-    scope, family, link = coded.design.scope(table), coded.family, coded.link
-    known = coded.outcome.known(scope)
-    extras: dict[str, Any] = {name: prior(y).typical for name, prior in family.extras.items()}
-    counted, level = np.ones(len(y)), priors.level
-    if isinstance(family, OrderedClasses):
-        thresholds = coded.marginal_thresholds(y)
-        extras["threshold"], level = thresholds - thresholds.mean(), -thresholds.mean()
-    elif coded.logit_classes:  # one class against the reference (Begg and Gray, 1984)
-        family, counted, y = FAMILIES["bernoulli"], np.isin(y, (0, category + 1)), y > 0
-        link = family.link(None)
-
-    def log_density(eta: np.ndarray, values: dict[str, np.ndarray]) -> np.ndarray:
-        return counted * family.log_density(y, eta, link, values | known)
-
-    fixed = np.column_stack([np.ones(len(x)), x]) if coded.design.intercept else x
-    return run_pilot(pieces, fixed, coded.design.offset(table), log_density, extras, level, priors.unit)
 
 
 def _covariance_factors(blocks: Sequence[_Effects], sd: TensorVariable) -> list[list[list[Any]]]:

@@ -1,20 +1,13 @@
-"""A rough fit of a multilevel model, which says how much the data know about each group's effects.
-
-It only chooses the coordinates that `group_effects` samples in. A poor pilot costs efficiency and never changes the model.
-"""
+"""A rough fit of a multilevel model, which says how much the data know about each group's effects."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
-_SWEEPS = 12  # enough for the variances to settle within a factor of about two, which is all that matters here
-_STEP = 1e-3  # of the finite differences, in units of the linear predictor's spread
-_LONGEST_MOVE = 3.0  # of the linear predictor in one sweep, in the same units
-
-LogDensity = Callable[[np.ndarray, dict[str, np.ndarray]], np.ndarray]
+from bayescope.models.pilot import Pilot
 
 
 @dataclass(eq=False)
@@ -63,46 +56,27 @@ class Piece:
         return within if np.array_equal(within[self.index], other.index) else None
 
 
-def run_pilot(
-    pieces: Sequence[Piece],
-    fixed: np.ndarray,
-    offset: np.ndarray,
-    log_density: LogDensity,
-    extras: dict[str, np.ndarray],
-    level: float,
-    unit: float,
-) -> dict[str, np.ndarray]:
-    """Fill in the pieces by penalised quasi-likelihood (Breslow and Clayton, 1993), and return the fitted extras.
-
-    Args:
-        pieces: From the fewest groups to the most.
-        fixed: The columns of the fixed effects, shape (rows, fixed).
-        log_density: Of each row, given the linear predictor and the extras.
-        extras: Starting values of the family's other parameters.
-        level, unit: A rough value and sd of the linear predictor.
-    """
-    chains = _chains(pieces)
+def fill_in(pieces: Sequence[Piece], pilot: Pilot) -> None:
+    """Fit the pieces, given from the fewest groups to the most, by quasi-likelihood (Breslow and Clayton, 1993)."""
+    chains, fixed = _chains(pieces), pilot.fixed
     for piece in pieces:
-        piece.variances = unit**2 / np.maximum((piece.z**2).mean(axis=0), np.finfo(float).tiny ** 0.25)
+        piece.variances = pilot.unit**2 / np.maximum((piece.z**2).mean(axis=0), np.finfo(float).tiny ** 0.25)
         piece.effects = np.zeros((piece.groups, piece.z.shape[1], 1))
-    eta, extras = np.full(len(offset), level), dict(extras)
-    with np.errstate(all="ignore"):
-        for _ in range(_SWEEPS):
-            weights, target = _working_response(log_density, eta + offset, extras, unit)
-            target -= offset
-            coefficients, fitted, doubt = _sweep(chains, fixed, weights, target)
-            eta += np.clip(fitted - eta, -_LONGEST_MOVE * unit, _LONGEST_MOVE * unit)
-            _update_extras(log_density, eta + offset, np.sqrt(doubt), extras, last := dict(extras))
+    coefficients = np.zeros(fixed.shape[1])
 
+    def sweep() -> tuple[np.ndarray, np.ndarray]:
+        coefficients[:], fitted, doubt = _sweep(chains, fixed, pilot.weights, pilot.target)
+        return fitted, doubt
+
+    pilot.run(sweep)
     # Only one set of effects can make up for a change in the fixed effects: the one whose average is least certain.
     leader = max(chains, key=lambda chain: sum(p.variances @ (p.z**2).mean(axis=0) / p.groups for p in chain))
     for chain in chains:
-        rest = target - sum(p.spread(p.effects)[:, 0] for p in pieces if p not in chain)
+        rest = pilot.target - sum(p.spread(p.effects)[:, 0] for p in pieces if p not in chain)
         if chain is leader:
-            _approximate(chain, weights, rest, fixed)
+            _approximate(chain, pilot.weights, rest, fixed)
         else:
-            _approximate(chain, weights, rest - fixed @ coefficients, fixed[:, :0])
-    return last
+            _approximate(chain, pilot.weights, rest - fixed @ coefficients, fixed[:, :0])
 
 
 def _chains(pieces: Sequence[Piece]) -> list[list[Piece]]:
@@ -114,19 +88,6 @@ def _chains(pieces: Sequence[Piece]) -> list[list[Piece]]:
             chains.append(chain := [])
         chain.append(piece)
     return chains
-
-
-def _working_response(
-    log_density: LogDensity, eta: np.ndarray, extras: dict[str, np.ndarray], unit: float
-) -> tuple[np.ndarray, np.ndarray]:
-    """The weight and the target of each row in a quadratic approximation to its log density."""
-    step = _STEP * unit
-    below, here, above = (log_density(eta + shift, extras) for shift in (-step, 0, step))
-    slope, weights = (above - below) / (2 * step), (2 * here - above - below) / step**2
-    usable = np.isfinite(slope + weights)
-    # Where the density is flat or convex, as in a t's tails, a floor keeps the row's pull and bounds its target.
-    weights = np.where(usable, np.maximum(weights, 1e-6 / unit**2 + np.abs(slope) / (100 * unit)), 0.0)
-    return weights, eta + np.where(usable, slope / weights, 0.0)
 
 
 def _sweep(
@@ -149,19 +110,6 @@ def _sweep(
         left -= piece.spread(piece.effects)[:, 0]
         doubt += (piece.spread(covariance) * piece.z).sum(axis=1)
     return coefficients, target - left, doubt
-
-
-def _update_extras(
-    log_density: LogDensity, eta: np.ndarray, sd: np.ndarray, extras: dict[str, np.ndarray], last: dict[str, np.ndarray]
-) -> None:
-    """One bounded Newton step on the log of each extra. Averaging over `eta` +- `sd` offsets the effects' overfitting."""
-    for name, value in last.items():
-        below, here, above = (
-            np.nansum([log_density(eta + side, extras | {name: value * np.exp(shift)}) for side in (-sd, sd)])
-            for shift in (-0.1, 0, 0.1)
-        )
-        step = 0.1 * (above - below) / 2 / max(2 * here - above - below, 1e-9)
-        extras[name] = value * np.exp(np.clip(np.nan_to_num(step), -1, 1))
 
 
 def _approximate(chain: list[Piece], weights: np.ndarray, target: np.ndarray, fixed: np.ndarray) -> None:

@@ -1,8 +1,10 @@
 """The left-hand side of a formula, checked against its family and coded as numbers."""
 
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, replace
 
 import numpy as np
+import pandas as pd
 
 from bayescope.models.errors import InputError
 from bayescope.models.families import COUNTS, LEVELS, Classes, Family, OrderedClasses, Support
@@ -13,6 +15,7 @@ from bayescope.models.tables import check_no_stray_words
 
 MAX_CLASSES = 200  # more distinct values than this are measurements or identifiers, not classes
 _PROPORTIONS = ("p", "prop", "proportion")
+_CODE = re.compile(r"(\d|[A-Za-z])(?![^\W_]|[.,]\d)")  # a digit or a letter on its own, as in "1 - poor" or "b_mid"
 
 
 @dataclass(frozen=True)
@@ -99,7 +102,31 @@ def read_outcome(node: Node, family: Family, scope: Scope) -> Outcome:
         )
     if category.reference != category.levels[0]:
         raise InputError(f"To set the order of an outcome's classes, write C({category.node.source}, levels=[...]).")
+    if isinstance(family, OrderedClasses):
+        order = scope.remembered("order of the outcome", lambda: _order(node, category, scope))
+        category = replace(category, levels=tuple(order), reference=order[0])
     return Outcome(category.node, family, category)
+
+
+def _order(node: Node, category: Category, scope: Scope) -> list[str]:
+    """The classes of an ordered outcome from lowest to highest. The alphabet would put high before low and mid."""
+    values, levels = scope.values(category.node), list(category.levels)
+    stated = node is not category.node and any(part.kind == "list" for part in node.walk())
+    if isinstance(values.dtype, pd.CategoricalDtype):
+        stated |= values.cat.ordered or levels != sorted(levels) or values.cat.categories.dtype.kind != "O"
+    if stated or values.dtype.kind != "O" or len(levels) == 2:
+        return levels
+    # Labels such as "stage 2" and "stage 10" differ only in their whole numbers.
+    if len({re.sub(r"\d+", "0", level) for level in levels}) == 1 and not re.search(r"\d[.,/]\d|^-", levels[0]):
+        return sorted(levels, key=lambda level: [int(number) for number in re.findall(r"\d+", level)])
+    codes = [ord(found[1]) for level in levels if (found := _CODE.match(level))]
+    if len(codes) == len(levels) and set(np.diff(codes)) == {1}:
+        return levels
+    raise InputError(
+        f"The classes of {category.node.label} are text, which does not show their order. Write the outcome as "
+        f"C({category.node.source}, levels={levels!r}), with that list rearranged from lowest to highest, "
+        "or make it an ordered pandas Categorical."
+    )
 
 
 def _binary(node: Node, family: Family, scope: Scope) -> Outcome:

@@ -1,6 +1,6 @@
 """Priors as the free variables of the PyMC model that is being built."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -10,9 +10,6 @@ from pytensor.tensor import TensorVariable
 
 from bayescope.models.families import Family
 from bayescope.models.priors import Prior
-
-HORSESHOE_SCALES = ("horseshoe_local", "horseshoe_global", "horseshoe_slab")
-_SLAB_DEGREES = 4  # of freedom of the slab's Student t (Piironen and Vehtari, 2017)
 
 
 def free_variable(
@@ -41,11 +38,16 @@ def shape_of(dims: tuple[str, ...]) -> tuple[int, ...]:
 
 
 def free_vector(
-    name: str, priors: Mapping[str, Prior], dims: tuple[str, ...], start: np.ndarray | None = None
+    name: str,
+    priors: Mapping[str, Prior],
+    dims: tuple[str, ...],
+    start: np.ndarray | None = None,
+    horseshoe: Callable[..., TensorVariable] | None = None,
 ) -> TensorVariable:
     """A variable with a prior for each entry along `dims[0]`, whose coordinates are the keys of `priors`.
 
     Entries with the same kind of prior share a free variable, so the graph does not grow with their number.
+    `horseshoe` builds those that have that prior.
     """
     model, labels = pm.modelcontext(None), np.array(list(priors), dtype=object)
     model.add_coord(dims[0], labels.tolist())
@@ -61,17 +63,9 @@ def free_vector(
             return free_variable(name, stacked, dims, piece_start)
         piece, piece_dims = f"{name}_{kind.lower()}", (f"{dims[0]}_{kind.lower()}", *dims[1:])
         model.add_coord(piece_dims[0], labels[chosen].tolist())
-        build = _horseshoe if kind == "Horseshoe" else free_variable
-        pieces.append(build(piece, stacked, piece_dims, piece_start))
+        if horseshoe and kind == "Horseshoe":
+            pieces.append(horseshoe(piece, stacked, piece_dims, chosen - len(kinds)))
+        else:
+            pieces.append(free_variable(piece, stacked, piece_dims, piece_start))
         order += chosen.tolist()
     return pm.Deterministic(name, pt.concatenate(pieces)[np.argsort(order)] if pieces[1:] else pieces[0], dims=dims)
-
-
-def _horseshoe(name: str, prior: Prior, dims: tuple[str, ...], start: Any) -> TensorVariable:
-    """The regularised horseshoe, non-centred (Piironen and Vehtari, 2017, equation 2.8)."""
-    global_scale, slab_scale = prior.values
-    local = free_variable(HORSESHOE_SCALES[0], Prior("HalfCauchy", (1,)), dims)
-    overall = free_variable(HORSESHOE_SCALES[1], Prior("HalfCauchy", (1,)))
-    slab = free_variable(HORSESHOE_SCALES[2], Prior("InverseGamma", (_SLAB_DEGREES / 2, _SLAB_DEGREES / 2)))
-    precision = (global_scale * overall * local) ** -2 + 1 / (slab_scale**2 * slab)
-    return free_variable(name, Prior("Normal", (0, 1)), dims) / pt.sqrt(precision)

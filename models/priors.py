@@ -114,7 +114,9 @@ class PriorChoices:
 
 
 def _squeezed(key: str) -> str:
-    return "".join(key.replace("`", "").split())
+    """A key without what does not change its meaning: spaces, backticks, outer brackets and the order in `a:b`."""
+    bare = "".join(key.replace("`", "").split())
+    return ":".join(sorted((bare[1:-1] if bare[:1] + bare[-1:] == "()" else bare).split(":")))
 
 
 def _suits(prior: Prior, kind: str) -> bool:

@@ -10,18 +10,20 @@ import pymc as pm
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
+from bayescope.models import horseshoe
 from bayescope.models.families import OrderedClasses
 from bayescope.models.group_effects import add_group_effects
 from bayescope.models.likelihoods import GRAPH
 from bayescope.models.notes import attach_notes
-from bayescope.models.prior_variables import HORSESHOE_SCALES, free_extras, free_variable, free_vector
+from bayescope.models.pilot import Pilot
+from bayescope.models.prior_variables import free_extras, free_variable, free_vector
 from bayescope.models.regression_priors import RegressionPriors
 from bayescope.models.table_model import TableModel
 
-_NO_HORSESHOE_MODE = "The horseshoe prior is infinite where a slope is 0, so the posterior has no mode."
 
-
-def build_regression(coded: TableModel, priors: RegressionPriors, table: pd.DataFrame, y: np.ndarray | None = None) -> pm.Model:
+def build_regression(
+    coded: TableModel, priors: RegressionPriors, table: pd.DataFrame, y: np.ndarray | None = None
+) -> pm.Model:
     """The model of `table`, which may be any of the rows that `coded` and `priors` were made for.
 
     `y` replaces the table's outcomes, and is coded as the observed variable is.
@@ -31,13 +33,14 @@ def build_regression(coded: TableModel, priors: RegressionPriors, table: pd.Data
     x -= priors.centres
     ordered = isinstance(family, OrderedClasses)
     by_class = ("category",) if coded.logit_classes else ()
+    pilots = [Pilot(coded, priors, table, x, y, category) for category in range(len(coded.logit_classes) or 1)]
 
     with pm.Model(coords=dict.fromkeys(by_class, coded.logit_classes)) as model:
         beta = None
         if design.names:
             # With no intercept, slopes of 0 can be far from the outcomes or outside the link's range.
             start = None if design.intercept else np.linalg.lstsq(x, np.full(len(x), priors.level))[0]
-            beta = free_vector("beta", priors.slopes, ("term", *by_class), start)
+            beta = free_vector("beta", priors.slopes, ("term", *by_class), start, partial(horseshoe.horseshoe, pilots))
         shift = 0.0 if beta is None else pt.dot(priors.centres, beta)
         extras: dict[str, Any] = {}
         if ordered:
@@ -51,7 +54,7 @@ def build_regression(coded: TableModel, priors: RegressionPriors, table: pd.Data
         parts += [design.offset(table).reshape(-1, *(1 for _ in by_class))] if design.formula.offsets else []
         latent: list[str] = []
         if design.groupings:
-            effects, latent = add_group_effects(coded, priors, table, x, y, [intercept, beta], extras.get("sigma"))
+            effects, latent = add_group_effects(coded, priors, table, pilots, [intercept, beta], extras.get("sigma"))
             parts += effects
         eta = sum(parts[1:], pt.as_tensor(parts[0] if parts else 0.0))
         if by_class:  # the reference class has a logit of 0
@@ -61,14 +64,14 @@ def build_regression(coded: TableModel, priors: RegressionPriors, table: pd.Data
         natural = _natural_parameters(coded, eta, extras)
 
     shown = ["Intercept", "threshold", "beta", *priors.extras, *natural, "sd", "corr", "effect"]
-    horseshoe = tuple(name for name in HORSESHOE_SCALES if name in model.named_vars)
+    scales = tuple(name for name in horseshoe.SCALES if name in model.named_vars)
     notes = coded.notes(
         table,
         title=f"{coded.spec['formula']} ({family.name}, {coded.link.name} link)",
         reported=tuple(name for name in dict.fromkeys(shown) if name in model.named_vars),
         latent=tuple(latent),
-        prior_only=horseshoe,
-        no_map=_NO_HORSESHOE_MODE if horseshoe else None,
+        prior_only=scales,
+        no_map=horseshoe.NO_MODE if scales else None,
         priors=priors.in_words(coded),
         rebuild=partial(build_regression, coded, priors),
     )

@@ -121,7 +121,7 @@ def _level_and_unit(model: TableModel, table: pd.DataFrame, y: np.ndarray) -> tu
     return link.apply(mean) - offset.mean(), 1.0
 
 
-def _sizes(x: np.ndarray) -> np.ndarray:
+def column_sizes(x: np.ndarray) -> np.ndarray:
     """Each column's root mean square, or 1 for a column of zeros."""
     sizes = np.sqrt(np.einsum("ij,ij->j", x, x) / len(x))
     return np.where(sizes > 0, sizes, 1.0)
@@ -133,7 +133,7 @@ def _own_sizes(blocks: Sequence[Block], x: np.ndarray, tied: bool) -> np.ndarray
     In `year * group` the coefficient of `group` is its effect in the year 0. It may well be thousands of times the
     outcome's sd, and a prior scaled by the column's own sd would then be a strong one.
     """
-    sizes = _sizes(x)
+    sizes = column_sizes(x)
     owner = np.repeat(np.arange(len(blocks)), [block.width for block in blocks])
     readers = defaultdict(set)
     for position, block in enumerate(blocks):
@@ -159,7 +159,7 @@ def _slope_priors(
     rows, count = x.shape
     names = [(name, term_label(block.term)) for block in blocks for name in block.names]
     priors = {}
-    for (name, term), size, own_size in zip(names, _sizes(x), _own_sizes(blocks, x, tied), strict=True):
+    for (name, term), size, own_size in zip(names, column_sizes(x), _own_sizes(blocks, x, tied), strict=True):
         keys = [f"beta[{name}]", *(key for key in (name, term) if key not in reserved), f"beta[{term}]", "slopes"]
         chosen, standard = choices.pick_for_slope(keys), unit / size
         if not isinstance(chosen, Shorthand) or chosen.name == "flat":

@@ -70,8 +70,10 @@ def code_table(
     outcomes, predictors = columns_in([formula.outcome]), predictor_columns(formula)
     if not outcomes:
         raise InputError(f"The outcome {formula.outcome.source} names no column. Put a column on the left of the ~.")
-    if (formula.outcome,) in formula.terms:
+    if formula.outcome.kind == "name" and formula.outcome.value in predictors:
         raise InputError(f"{formula.outcome.label} is on both sides of the formula. Remove it from the right.")
+    # In `y ~ . - id`, a misspelt name would take nothing away.
+    select(table, [name for name in columns_in([formula.written]) if name != "."])
     used = select(table, list(dict.fromkeys([*outcomes, *predictors])))
     missing = used.isna()
     incomplete = missing.any(axis=1).to_numpy()

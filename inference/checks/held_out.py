@@ -10,9 +10,10 @@ import numpy as np
 import pandas as pd
 from scipy.special import logsumexp
 
+from bayescope.inference.checks.cache import as_comparison
 from bayescope.inference.findings import Finding, FitWarning
-from bayescope.inference.predict import fits_of, generator, training_notes
-from bayescope.inference.predict_table import Predictor
+from bayescope.inference.predict import seed_for, training_notes
+from bayescope.inference.predict_table import Predictor, count_of
 from bayescope.inference.results import Comparison, Fit
 from bayescope.models.errors import InputError
 from bayescope.models.families import LEVELS
@@ -29,24 +30,23 @@ def held_out(result: Comparison | Fit, folds: int = 10, seed: int | None = None)
         the best, with `difference_se`. A method that has no estimate in some fold gets NaN, and `attrs["findings"]`
         says so.
     """
-    fits, checks = fits_of(result), result.checks if isinstance(result, Comparison) else {}
-    known = checks.get("held_out")
+    comparison = as_comparison(result)
+    known = comparison.checks.get("held_out")
     if known is not None and known.attrs.get("folds") == folds and seed in (None, known.attrs.get("seed")):
         return known.copy()
-    notes = training_notes(fits, "bs.held_out")
+    notes = training_notes(comparison, "bs.held_out")
     assert notes.spec is not None
     assert notes.table is not None
     assert notes.rebuild is not None
-    table, predictor, methods = notes.table, Predictor(notes.spec), [fit.method for fit in fits]
+    table, predictor, methods = notes.table, Predictor(notes.spec), list(comparison)
     if not isinstance(folds, Integral) or not 2 <= folds <= len(table):
         raise InputError(f"folds must be a whole number from 2 to the {len(table):,} rows, but is {folds!r}.")
 
     from bayescope.inference.comparison import compare
 
-    settings = result.settings if isinstance(result, Comparison) else {}
-    seed = settings.get("seed") if seed is None else seed
+    settings, seed = comparison.settings, seed_for(comparison, seed)
     options = {name: settings[name] for name in ("draws", "advi", "latent") if name in settings}
-    rng = generator(seed)
+    rng = np.random.default_rng(seed)
     fold_of = _assign(predictor, table, folds, rng)
     losses = pd.DataFrame(np.nan, range(len(table)), pd.Index(methods, name="method"))
     refits: dict[str, list[tuple[str, str]]] = {method: [] for method in methods}
@@ -61,8 +61,8 @@ def held_out(result: Comparison | Fit, folds: int = 10, seed: int | None = None)
 
     scores = _scores(losses)
     findings = tuple(_findings(losses, refits, folds))
-    scores.attrs = {"folds": int(folds), "seed": None if seed is None else int(seed), "findings": findings}
-    checks["held_out"] = scores
+    scores.attrs = {"folds": int(folds), "seed": seed, "findings": findings}
+    comparison.checks["held_out"] = scores
     return scores.copy()
 
 
@@ -78,7 +78,7 @@ def _log_loss(predictor: Predictor, fit: Fit, table: pd.DataFrame, rng: np.rando
     draws = predictor.plug_in(fit) or predictor.posterior(fit, rng)
     if draws is None:
         return np.full(len(table), np.nan)
-    count = len(next(iter(draws.values())))
+    count = count_of(draws)
     pieces = (predictor.rows(table.iloc[chunk]).log_density(draws) for chunk in predictor.chunks(len(table), count))
     # A draw under which a row's mean is out of range, as an identity link allows, gives that row no probability.
     return np.concatenate([np.log(count) - logsumexp(np.where(np.isnan(p), -np.inf, p), axis=1) for p in pieces])
@@ -102,11 +102,15 @@ def _scores(losses: pd.DataFrame) -> pd.DataFrame:
 def _findings(losses: pd.DataFrame, refits: dict[str, list[tuple[str, str]]], folds: int) -> Iterator[Finding]:
     for method, troubles in refits.items():
         if absent := [message for status, message in troubles if status != "suspect"]:
-            message = f"{method} has no held-out loss, having no estimate in {len(absent)} of {folds} folds. {absent[0]}"
+            message = (
+                f"{method} has no held-out loss, having no estimate in {len(absent)} of {folds} folds. {absent[0]}"
+            )
             yield Finding("held_out_no_estimate", (), message, "Compare the other methods.", "undefined")
         elif troubles:
             message = f"The fit by {method} was suspect in {len(troubles)} of {folds} folds. {troubles[0][1]}"
             yield Finding("held_out_suspect", (), message, "Treat its held-out loss as approximate.", "suspect")
         if impossible := int(np.isinf(losses[method]).sum()):
-            message = f"{method} gave probability 0 to {impossible:,} of the held-out rows, so its log loss is infinite."
+            message = (
+                f"{method} gave probability 0 to {impossible:,} of the held-out rows, so its log loss is infinite."
+            )
             yield Finding("held_out_impossible", (), message, "Predict with the posterior, which rules nothing out.")

@@ -189,7 +189,8 @@ def _check_size(blocks: Sequence[Block], rows: int) -> None:
     if width > MAX_COEFFICIENTS or rows * width > MAX_CELLS:
         widest = max(blocks, key=lambda block: block.width)
         raise InputError(
-            f"The design is too large for memory: {rows:,} rows by {width:,} columns, of which {term_label(widest.term)} "
-            f"makes {widest.width:,}. The limits are {MAX_COEFFICIENTS:,} columns and {MAX_CELLS:,} cells. "
+            f"The design is too large for memory: {rows:,} rows by {width:,} columns, of which "
+            f"{term_label(widest.term)} makes {widest.width:,}. "
+            f"The limits are {MAX_COEFFICIENTS:,} columns and {MAX_CELLS:,} cells. "
             "Use fewer terms, or write a category with many levels as a group term, (1 | category)."
         )

@@ -23,12 +23,18 @@ class GroupTerm:
 
 @dataclass(frozen=True)
 class Formula:
-    """A formula with its shorthand expanded. `terms` come in order of degree, so the intercept is first."""
+    """A formula with its shorthand expanded.
+
+    Attributes:
+        terms: In order of degree, so the intercept is first.
+        written: The right-hand side as it was typed, with the terms that it takes away.
+    """
 
     outcome: Node
     terms: tuple[Term, ...]
     offsets: tuple[Node, ...]
     groups: tuple[GroupTerm, ...]
+    written: Node
 
 
 def term_label(term: Term) -> str:
@@ -43,6 +49,8 @@ def read_formula(text: str, others: Sequence[str] = ()) -> Formula:
     if tree.kind != "~" or tree.arguments[0].kind == "~":
         raise InputError(f"The formula {text!r} needs one ~, between the outcome and the predictors, as in 'y ~ x'.")
     outcome, right = tree.arguments
+    if right.kind in ("|", "||") and tree.source.endswith(right.source):
+        raise InputError(f"A group term needs its brackets, which {text!r} lacks. Write it as in y ~ x + (1 | group).")
     terms, offsets, groups = [], [], []
     expansion = _Expansion(others)
     for term in expansion.with_intercept(right):
@@ -54,7 +62,7 @@ def read_formula(text: str, others: Sequence[str] = ()) -> Formula:
             offsets.append(bound(term[0], ("x",), 1)["x"])
         else:
             groups += expansion.group_terms(term[0])
-    return Formula(outcome, tuple(terms), tuple(offsets), tuple(groups))
+    return Formula(outcome, tuple(terms), tuple(offsets), tuple(groups), right)
 
 
 def _stands_alone(factor: Node) -> bool:
@@ -101,6 +109,8 @@ class _Expansion:
             return _distinct([(), *terms]) if (sign == "+") == bool(node.value) else [term for term in terms if term]
         if sign == "+":
             return _distinct(terms + self.expanded(node))
+        if node.calls("offset"):
+            raise InputError(f"{node.source} cannot be subtracted. Put the sign inside it, as in + offset(-x).")
         removed = {frozenset(term) for term in self.expanded(node)}
         return [term for term in terms if frozenset(term) not in removed]
 

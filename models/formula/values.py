@@ -22,6 +22,14 @@ _OF_TWO = {"minimum": np.minimum, "maximum": np.maximum, "power": np.power}
 _STANDARDISING = ("center", "scale", "standardize")
 FACTOR_FUNCTIONS = ("C", "T", "S")
 _WHOLE_TERMS = (*FACTOR_FUNCTIONS, "poly", "offset")
+# What to write for the functions of R and Patsy that people try.
+_INSTEAD = {
+    "factor": "C(x)",
+    "as.factor": "C(x)",
+    "relevel": "C(x, Treatment('level'))",
+    "Q": "the name between backticks",
+    "bs": "poly(x, 3), or compute the spline's columns",
+}
 _ARITHMETIC = {"*": np.multiply, "/": np.divide, "%": np.mod, "**": np.power}
 _LOGIC = {"&": np.logical_and, "|": np.logical_or}
 _COMPARISONS = {
@@ -149,9 +157,12 @@ class Scope:
             return _OF_TWO[name](*map(self.numbers, bound(call, ("x", "y"), 2).values()))
         if name not in (*_FUNCTIONS, *_STANDARDISING):
             known = ["I", *_WHOLE_TERMS, *_STANDARDISING, *_FUNCTIONS, *_OF_TWO]
-            raise InputError(f"A formula cannot call {call.value}(). {suggestion(name, known, len(known))}")
+            advice = f"Write {_INSTEAD[name]}." if name in _INSTEAD else suggestion(name, known, len(known))
+            raise InputError(f"A formula cannot call {call.value}(). {advice}")
         x = self.numbers(bound(call, ("x",), 1)["x"])
         if name in _FUNCTIONS:
             return _FUNCTIONS[name](x)
         mean, sd = self.remembered(f"moments of {call.source}", lambda: [float(x.mean()), float(x.std())])
+        if name != "center" and not sd:
+            raise InputError(f"{call.source} cannot be computed, since its values are all the same. Remove it.")
         return x - mean if name == "center" else (x - mean) / sd

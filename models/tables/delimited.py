@@ -19,6 +19,8 @@ from bayescope.models.tables.layout import TOP_ROWS, Grid, find_header
 # In order of precedence: commas also occur inside the numbers and names of files that use one of the others.
 _SEPARATORS = ("\t", ";", "|", ",")
 _ROWS_PER_BATCH = 20_000
+_QUOTED = r'"[^"]*"'
+_BARE_IN_R = re.compile(r"NA|NaN|Inf|TRUE|FALSE|(?<=\d)[eE](?=[+-]?\d)")  # all the letters that R leaves unquoted
 
 Record = tuple[int, list[str]]  # the line that a row starts on, and its cells
 
@@ -51,11 +53,14 @@ def _read(path: Path, encoding: str) -> Grid:
         if at + 1 >= len(records):
             return Grid([], [], np.arange(0))
         names, first_line = records[at][1], records[at + 1][0]
-        columns = _plain_columns(path, encoding, separator, len(names), first_line)
+        marks = ["NA"] if _quotes_all_text(top[records[at][0] - 1 :]) else []
+        columns = _plain_columns(path, encoding, separator, len(names), first_line, marks)
         if columns:
             return Grid(names, columns, np.arange(len(columns[0])) + first_line, separator)
         file.seek(0)
-        body = islice(_records(file, separator), at + 1, None)
+        bare_mark = re.compile(rf"({_QUOTED})|(?<![^{separator}])NA(?![^{separator}\n])")
+        lines = (bare_mark.sub(r"\1", line) if marks and "NA" in line else line for line in file)
+        body = islice(_records(lines, separator), at + 1, None)
         return Grid(names, *_ragged_columns(body, len(names), _cells_needed(records[at + 1 :], len(names))), separator)
 
 
@@ -63,13 +68,18 @@ def _find_separator(lines: list[str]) -> str:
     """The separator that gives most lines one and the same number of cells."""
 
     def agreeing_lines(separator: str) -> int:
-        unquoted = [line for line in re.sub(r'"[^"]*"', "q", "".join(lines)).split("\n") if separator in line]
+        unquoted = [line for line in re.sub(_QUOTED, "q", "".join(lines)).split("\n") if separator in line]
         # With no names to separate, the commas are the decimal commas of a single column.
         if len(unquoted) < 2 or (separator == "," and all(is_number(line) for line in unquoted)):
             return 0
         return max(Counter(line.count(separator) for line in unquoted).values())
 
     return max(_SEPARATORS, key=agreeing_lines)
+
+
+def _quotes_all_text(lines: list[str]) -> bool:
+    """Whether the names and labels are all in quotes, as R writes them. A bare NA is then missing, and no label."""
+    return not any(map(str.isalpha, _BARE_IN_R.sub("", re.sub(_QUOTED, "", "".join(lines)))))
 
 
 def _records(lines: Iterable[str], separator: str) -> Iterator[Record]:
@@ -90,15 +100,25 @@ def _records(lines: Iterable[str], separator: str) -> Iterator[Record]:
         ) from None
 
 
-def _plain_columns(path: Path, encoding: str, separator: str, width: int, first_line: int) -> list[pa.Array] | None:
-    """The columns by Arrow's fast reader, if every line is one whole row with ordinary quoting."""
+def _plain_columns(
+    path: Path, encoding: str, separator: str, width: int, first_line: int, marks: list[str]
+) -> list[pa.Array] | None:
+    """The columns by Arrow's fast reader, if every line is one whole row with ordinary quoting.
+
+    `marks` are missing values, except in quotes.
+    """
     names = [str(at) for at in range(width)]
     with suppress(pa.ArrowInvalid), pa.OSFile(str(path)) as file:
         table = pyarrow.csv.read_csv(
             file,
             pyarrow.csv.ReadOptions(column_names=names, skip_rows=first_line - 1, encoding=encoding, use_threads=False),
             pyarrow.csv.ParseOptions(delimiter=separator, newlines_in_values=True, ignore_empty_lines=False),
-            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
+            pyarrow.csv.ConvertOptions(
+                column_types=dict.fromkeys(names, pa.string()),
+                null_values=marks,
+                strings_can_be_null=True,
+                quoted_strings_can_be_null=False,
+            ),
         )
         texts = (chunk.buffers()[2].to_pybytes() for column in table.columns for chunk in column.chunks)
         if not any(mark in text for text in texts for mark in (b"\n", b"\r", b'"')):
