@@ -57,7 +57,9 @@ def assign_roles(
     if not isinstance(model, pm.Model):
         raise InputError(f"Expected a pm.Model, but got a {type(model).__name__}.")
     if any(type(var.type).__name__ == "XTensorType" for var in model.named_vars.values()):
-        raise InputError("Models written with the experimental pymc.dims are not supported. Use pm's own distributions.")
+        raise InputError(
+            "Models written with the experimental pymc.dims are not supported. Use pm's own distributions."
+        )
     notes = notes_of(model)
     likelihood, prior, unassigned = _potential_roles(model, potentials or {})
     data = [*model.observed_RVs, *likelihood]
@@ -145,14 +147,26 @@ def _group_effects(
     centred = [rv for rv in vectors if rv in reached and any(p in free and p not in direct for p in parents[rv])]
     predictions = [rv for rv in smooth if rv not in reached and any(p in free for p in parents[rv])]
     standard = [rv for rv in vectors if type(rv.owner.op).__name__ in _STANDARD_EFFECTS]
-    return [*centred, *predictions, *_non_centred(model, standard, free, data)]
+    scales = {rv for rv in free if getattr(transform_of(rv, model), "name", None) in _SCALE_TRANSFORMS}
+    effects = {rv: set(parents[rv]) for rv in centred} | _non_centred(model, standard, scales, free, data)
+    # A scale of its own for every value, as in the horseshoe, makes a prior that shrinks and not a population.
+    local = [(rv, s) for rv, near in effects.items() for s in near & scales if s.ndim and _shape(s) == _shape(rv)]
+    shrunk = {var for pair in local if pair[0] not in scales for var in pair}
+    return [*(rv for rv in effects if rv not in shrunk), *predictions]
+
+
+def _shape(rv: Variable) -> list[int]:
+    return rv.shape.eval(mode="FAST_COMPILE").tolist()
 
 
 def _non_centred(
-    model: pm.Model, standard: Sequence[Variable], free: Sequence[Variable], data: Sequence[Variable]
-) -> list[Variable]:
-    """The `standard` vectors that reach the data only after being multiplied by a scale that does nothing else."""
-    scales = {rv for rv in free if getattr(transform_of(rv, model), "name", None) in _SCALE_TRANSFORMS}
+    model: pm.Model,
+    standard: Sequence[Variable],
+    scales: set[Variable],
+    free: Sequence[Variable],
+    data: Sequence[Variable],
+) -> dict[Variable, set[Variable]]:
+    """The `standard` vectors that reach the data only as multiples of a scale that does nothing else, with that scale."""
     products: dict[Variable, tuple[set[Variable], set[Variable]]] = {}
     for var in ancestors(data):
         if not _is_product(var):
@@ -165,7 +179,7 @@ def _non_centred(
         if len(effects) == 1 and others and scaled:
             products[var] = effects[0], others
     elsewhere = {parent for var in data for parent in parents_of(var, [*model.basic_RVs, *products])}
-    return [effect for (effect,), others in products.values() if effect not in elsewhere and others - elsewhere]
+    return {effect: others for (effect,), others in products.values() if effect not in elsewhere and others - elsewhere}
 
 
 def _is_product(var: Variable) -> bool:

@@ -145,8 +145,9 @@ def _compile(arguments: list[Variable], blocks: int, outputs: Callable[[], list[
         position += 1 + var.ndim
     source = (
         "def entry(point, out, table):\n"
+        f"    arguments = (out, {', '.join(views)})\n"  # inside `try`, numba cannot build a long tuple
         "    try:\n"
-        f"        write(out, {', '.join(views)})\n"
+        "        write(*arguments)\n"
         "    except Exception:\n"
         "        return 1\n"
         "    return 0\n"

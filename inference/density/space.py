@@ -90,8 +90,11 @@ class Space:
         linear = (None, "zerosum", "sumto1", "circular")
         mask = self.mask([rv for rv in self.roles.free if getattr(self.transforms[rv], "name", None) not in linear])
         for block in self.blocks:
-            if getattr(self.transforms[block.rv], "name", None) == "ordered":
-                mask[block.where].reshape(block.input.type.shape)[..., 0] = False
+            name, own = getattr(self.transforms[block.rv], "name", None), mask[block.where]
+            if name == "ordered":
+                own.reshape(block.input.type.shape)[..., 0] = False
+            elif name == "cholesky-cov-packed":  # only the diagonal is on a log scale
+                own[:] = np.isin(np.arange(len(own)), np.cumsum(np.arange(1, len(own) + 1)) - 1)
         return mask
 
     def split(self, points: np.ndarray) -> list[np.ndarray]:

@@ -65,7 +65,10 @@ def climb(objective: Objective, point: np.ndarray, frame: Frame | None = None) -
     for _ in range(iterations):
         slopes = (gradient * frame.units) @ frame.axes
         # Along a ridge the slope is rounding error, and following it would only lead away for ever.
-        slopes[(frame.lengths > 1e4) & (np.abs(slopes) < 30 * rounding(point, frame.units) + 1e-14 * np.abs(slopes).max(initial=0))] = 0
+        slopes[
+            (frame.lengths > 1e4)
+            & (np.abs(slopes) < 30 * rounding(point, frame.units) + 1e-14 * np.abs(slopes).max(initial=0))
+        ] = 0
         resolution = objective.noise + 1e-15 * abs(value)
         if np.any(bounded & (np.abs(point - objective.start) > 8) & (np.abs(gradient) < 0.01)):
             # Far out in a shape parameter, log-gamma terms cancel, and their rounding errors would pass for gains.
@@ -104,7 +107,8 @@ def climb(objective: Objective, point: np.ndarray, frame: Frame | None = None) -
                 step, reached, new_gradient = 2 * step, further, further_gradient
         point, value, gradient = point + step, reached, new_gradient
         frame = measure(objective, point, gradient, frame)
-        if np.abs(point[bounded]).max(initial=0) > RUNAWAY:
+        exact_fit = rounding(point, frame.units) > 0.1 and np.any(bounded & (point < objective.start - 10))
+        if exact_fit or np.abs(point[bounded]).max(initial=0) > RUNAWAY:
             break
     return Peak(objective, point, value, gradient, frame, resolution)
 

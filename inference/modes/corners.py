@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 from scipy import optimize
 
-from bayescope.inference.modes.climb import Peak, climb, finite_loss, settle_scales
+from bayescope.inference.modes.climb import RUNAWAY, Peak, climb, finite_loss, settle_scales
 from bayescope.inference.modes.frame import measure
 from bayescope.inference.modes.objective import Objective
 
@@ -40,7 +40,9 @@ def _against_walls(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Which coordinates cannot move the way that the gradient pulls, and `point` with those right at their walls."""
     point, blocked = point.copy(), np.zeros(len(point), dtype=bool)
-    for j in np.flatnonzero(np.abs(gradient) * units > 1e-4):
+    # This far out on a logit scale, the only wall is the end of floating point.
+    saturated = objective.bounded & (np.abs(point - objective.start) > RUNAWAY / 4)
+    for j in np.flatnonzero((np.abs(gradient) * units > 1e-4) & ~saturated):
         inside, trial = point[j], point.copy()
         trial[j] = outside = inside + 1e-4 / gradient[j]
         if np.isfinite(objective.at(trial)[0]):

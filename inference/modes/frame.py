@@ -10,11 +10,13 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy import linalg
 
 from bayescope.inference.modes.objective import Objective
 
 _GROWTH = 30  # per round; a longer leap could land where the differences mean nothing
 _LONGEST = 1e10  # in units; past this, rounding in the gradient outweighs the curvature
+_RIDGE = 1e7  # in units
 _MEMORY = 1e-6  # how far a unit may lag behind the present curvature
 
 
@@ -67,7 +69,10 @@ def measure(objective: Objective, point: np.ndarray, gradient: np.ndarray, previ
         scales = _stretch(np.diagonal(hessian))
         curvatures, vectors = np.linalg.eigh(scales[:, None] * hessian * scales)
         stretch = _stretch(curvatures)
-        basis, inverse = basis @ (scales[:, None] * vectors * stretch), (vectors / stretch).T / scales @ inverse
+        turned = basis @ (scales[:, None] * vectors * stretch), (vectors / stretch).T / scales @ inverse
+        if not all(np.abs(matrix).max(initial=0) < 1e150 for matrix in turned):
+            break
+        basis, inverse = turned
         present = np.clip(np.einsum("ij,ij->j", inverse, inverse), 1e-60, 1e300) ** -0.5
         units = present if previous is None else np.maximum(np.minimum(previous.units, present), _MEMORY * present)
         units = np.where(objective.bounded, np.minimum(units, 1), units)
@@ -75,8 +80,15 @@ def measure(objective: Objective, point: np.ndarray, gradient: np.ndarray, previ
         if changes.min(initial=1) > 0.1 and changes.max(initial=1) < 10:
             break
 
-    axes, lengths, _ = np.linalg.svd(basis / units[:, None])
+    axes, lengths, _ = linalg.svd(basis / units[:, None], lapack_driver="gesvd" if size < 100 else "gesdd")
     uphill = basis[:, 0] if size and curvatures[0] * stretch[0] ** 2 < -0.5 else None
+    if 0 < (short := lengths < _RIDGE).sum() < size:
+        # Rounding error along a ridge leaks into the other axes, so they are measured again without it.
+        basis = units[:, None] * axes[:, short] * lengths[short]
+        hessian = _hessian(objective, point, gradient, basis, difference_step(objective, point, units))
+        curvatures, vectors = np.linalg.eigh(hessian)
+        turn, lengths[short], _ = np.linalg.svd(lengths[short, None] * vectors * _stretch(curvatures))
+        axes[:, short] = axes[:, short] @ turn
     return Frame(units, axes, np.clip(lengths, 1 / _LONGEST, _LONGEST), uphill)
 
 
@@ -88,7 +100,7 @@ def _hessian(
     objective: Objective, point: np.ndarray, gradient: np.ndarray, basis: np.ndarray, step: float
 ) -> np.ndarray:
     """Minus the Hessian in the coordinates of `basis`, by central differences, or one-sided ones beside a wall."""
-    size = len(point)
+    size = basis.shape[1]
     values, gradients = objective(point + step * np.concatenate([basis.T, -basis.T]))
     inside = np.isfinite(values)
     gradients[~inside] = gradient

@@ -80,6 +80,7 @@ class Marginal(Objective):
         return _OVERHEAD + (10 + 6 * len(self.pattern.colours)) * self.target.work
 
     def __call__(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        self._calls[0] += len(points)
         values, gradients = np.full(len(points), -np.inf), np.zeros_like(points)
         for i, point in enumerate(points):
             if (mode := self.conditional(point)) is not None and (slope := self._gradient(mode)) is not None:

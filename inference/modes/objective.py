@@ -29,6 +29,12 @@ class Objective:
         self.density, self.weights, self.base = density, weights, base
         self.free = np.flatnonzero(~held)
         self.target = density.target(weights)
+        self._calls = [0]  # shared with its copies
+
+    @property
+    def spent(self) -> int:
+        """The work that it and the objectives made from it have done."""
+        return self._calls[0] * self.work
 
     @property
     def size(self) -> int:
@@ -48,6 +54,7 @@ class Objective:
         return self.target.work
 
     def __call__(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        self._calls[0] += len(points)
         if self.size == len(self.base):
             return self.target(points)
         values, gradients = self.target(self.embed(points))

@@ -122,7 +122,9 @@ class _Walker:
 
         z = z if self.pinned else z * ~terrain.edges
         inverse = self.inverse.copy()
-        z, height, converged = quasi_newton(sprung, z, inverse, max(1e-7 + 1e3 * terrain.objective.noise, terrain.peak.noise), 200)
+        z, height, converged = quasi_newton(
+            sprung, z, inverse, max(1e-7 + 1e3 * terrain.objective.noise, terrain.peak.noise), 200
+        )
         if not np.isfinite(height):
             return None
         point = terrain.origin + terrain.basis @ z

@@ -18,6 +18,8 @@ from bayescope.inference.modes.objective import Objective
 MAX_PARAMETERS = 3000
 # The work (see `Kernel.work`) that decides the number of dispersed starts: about a fifth of a second.
 _BUDGET = 2e8
+# Once a search has done this much, some ten seconds, it tries no more than the fewest starts.
+_PATIENCE = 1e10
 _STARTS = (2, 10)
 _SCREENED = 20
 
@@ -44,7 +46,6 @@ def search(objective: Objective, rng: np.random.Generator, with_find_map: bool =
         starts += 1
         _visit(objective, point, found)
 
-    runaways = [one for one in found if one.kind == "unbounded"]
     # Beside a proper peak, a spike such as a mixture's on a single point is reported but is not the estimate.
     proper = [one for one in found if one.kind != "unbounded"] if any(one.kind == "regular" for one in found) else found
     top = max(one.peak.value for one in proper)
@@ -60,7 +61,8 @@ def search(objective: Objective, rng: np.random.Generator, with_find_map: bool =
     others = sorted(
         (one for one in found if one.kind == "regular" and one is not best), key=lambda one: -one.peak.value
     )
-    return Search(best, tuple(others), starts, runaways[0] if runaways and best.kind != "unbounded" else None)
+    spikes = (one for one in found if one.kind == "unbounded" != best.kind and one.peak.value > top)
+    return Search(best, tuple(others), starts, next(spikes, None))
 
 
 def summit(objective: Objective, point: np.ndarray) -> Certificate:
@@ -145,7 +147,7 @@ def _tamed(objective: Objective, point: np.ndarray, peak: Peak) -> np.ndarray:
 
 
 def _dispersed(objective: Objective, found: list[Certificate], rng: np.random.Generator) -> Iterator[np.ndarray]:
-    """Starts spread as the prior is, by factors around the initial point, and widely around the best peak so far."""
+    """Starts opposite the best peak so far, spread as the prior is, by factors around it, and widely around it."""
     size, start = objective.size, objective.start
     cost = 30 * (objective.work + 10 * size**2)
     count = int(np.clip(_BUDGET / cost, *_STARTS)) if size else 0
@@ -155,11 +157,14 @@ def _dispersed(objective: Objective, found: list[Certificate], rng: np.random.Ge
         # Where the starts have not agreed on one proper peak, the ground is rough and deserves more of them.
         if turn >= count and (cost > _BUDGET / 10 or (len(found) == 1 and best.kind != "uncertified")):
             return
-        if turn >= _STARTS[0] and len(found) == 1 and best.kind in ("ridge", "unbounded"):
+        hopeless = len(found) == 1 and best.kind in ("ridge", "unbounded")
+        if turn >= _STARTS[0] and (hopeless or objective.spent > _PATIENCE):
             return
         centre = best.peak.full[objective.free]
         noise = rng.standard_normal((_SCREENED if turn % 2 and cost < _BUDGET / 10 else 1, size))
-        if turn % 3 == 0:
+        if turn == 1:  # labels that can be swapped, or a sign, put a twin on the other side of the initial point
+            points = np.where(objective.bounded, centre, 2 * start - centre)[None]
+        elif turn % 3 == 0:
             points = start + widths * noise
         elif turn % 3 == 1 and best.kind == "regular" and best.peak.objective.size == size:
             points = centre + rng.choice([5, 15, 50]) * noise @ best.peak.frame.basis.T / np.sqrt(size)

@@ -115,8 +115,15 @@ def _rivals(optimum: Optimum, found: Search, subject: str) -> Iterator[Finding]:
         spike = Optimum(optimum.objective, found.unbounded)
         names = spike.names(spike.involved)
         message = f"This is the highest proper peak, but elsewhere the {subject} is unbounded, in {listed(names)}."
-        advice = "A mixture does this when a component shrinks onto one value. Use a prior that vanishes there."
-        yield Finding("unbounded_elsewhere", names, message, advice, "suspect")
+        there, here = optimum.density.target().terms(np.stack([spike.mode, optimum.mode]))["likelihood"]
+        if optimum.objective.weights.prior and there < here:
+            advice = (
+                "That is a pole of the prior, where the data are less likely. A prior that is finite there avoids it."
+            )
+            yield Finding("unbounded_elsewhere", names, message, advice)
+        else:
+            advice = "A mixture does this when a component shrinks onto one value. Use a prior that vanishes there."
+            yield Finding("unbounded_elsewhere", names, message, advice, "suspect")
     if not found.others or (below := optimum.certificate.peak.value - found.others[0].peak.value) > _NOTABLE:
         return
     here, there = optimum.density.parameters(np.stack([optimum.mode, found.others[0].peak.full]))

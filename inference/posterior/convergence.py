@@ -86,7 +86,9 @@ def findings_of(table: pd.DataFrame, sd: np.ndarray, measured: Mapping[str, Any]
         advice = f"Look for a funnel in the pair plot. {_REPARAMETERISE}"
         yield Finding("divergences", (), message, advice, "suspect")
     if count := measured.get("edge_hits"):
-        message = f"{count:,} trajectories ended where the density is zero, which slows the chains but does not bias them."
+        message = (
+            f"{count:,} trajectories ended where the density is zero, which slows the chains but does not bias them."
+        )
         yield Finding("hard_edge", (), message, "A prior with the right bounds, such as a truncated one, avoids this.")
     if measured.get("bfmi", 1) < MIN_BFMI:
         message = f"E-BFMI is {measured['bfmi']:.2f}, under {MIN_BFMI}: the chains explore the tails too slowly."

@@ -131,7 +131,8 @@ def _weighty(found: Search) -> list[Certificate]:
     return [
         other
         for other in found.others
-        if _log_mass(other.peak) - _log_mass(best.peak) + np.log1p(best.peak.distance(other.peak.full) ** 2) > np.log(_MATTERS)
+        if _log_mass(other.peak) - _log_mass(best.peak) + np.log1p(best.peak.distance(other.peak.full) ** 2)
+        > np.log(_MATTERS)
     ]
 
 
@@ -164,7 +165,9 @@ def _refuse_improper(objective: Objective, best: Certificate) -> None:
         optimum = Optimum(objective, best)
         names = optimum.names(optimum.involved)
         message = f"The posterior is improper: neither the data nor the prior keep {listed(names)} from the extremes."
-        raise NoAnswer(Finding("improper", names, message, "Give these a proper prior that rules those out.", "undefined"))
+        raise NoAnswer(
+            Finding("improper", names, message, "Give these a proper prior that rules those out.", "undefined")
+        )
 
 
 def _log_mass(peak: Peak) -> float:

@@ -1,0 +1,97 @@
+"""Group effects are integrated out for the MLE and the MAP, and sampled well in either form."""
+
+import numpy as np
+import pymc as pm
+import pytest
+from cases import compare, estimates, fit, found, grouped, varying_intercepts
+from scipy import optimize, stats
+
+
+def exact_mle(y, x, covariance, start):
+    """Maximum likelihood on the marginal Normal, with the coefficients profiled out."""
+
+    def at(theta):
+        v = covariance(theta)
+        weighted = np.linalg.solve(v, x)
+        beta = np.linalg.solve(x.T @ weighted, weighted.T @ y)
+        return stats.multivariate_normal(x @ beta, v).logpdf(y), beta
+
+    theta = optimize.minimize(lambda theta: -at(theta)[0], start, method="BFGS", jac="3-point").x
+    return theta, *at(theta)
+
+
+def same(group):
+    return 1.0 * (group[:, None] == group)
+
+
+@pytest.mark.parametrize("centred", [True, False])
+def test_varying_intercepts_match_the_marginal_likelihood(centred):
+    group, x, y = grouped()
+    design = np.column_stack([np.ones(len(y)), x])
+    (tau, sigma), height, beta = exact_mle(
+        y, design, lambda t: t[0] ** 2 * same(group) + t[1] ** 2 * np.eye(len(y)), [1.0, 1.0]
+    )
+    fitted = fit(varying_intercepts(group, x, y, centred), "mle")
+    assert fitted.status == "ok"
+    assert fitted.log_likelihood == pytest.approx(height, abs=1e-6)
+    assert estimates(fitted, "a", "b", "tau", "sigma") == pytest.approx([*beta, tau, sigma], rel=1e-4)
+    modes = np.bincount(group, y - design @ beta) / (6 + sigma**2 / tau**2)
+    assert estimates(fitted, *(f"u[{i}]" for i in range(20))) == pytest.approx(modes, abs=1e-4)
+    assert found(fitted)["integrated"] == {"u" if centred else "z"}
+
+
+def test_crossed_groups_and_correlated_slopes_match_the_marginal_likelihood():
+    rng = np.random.default_rng(1)
+    person, item = np.divmod(np.arange(96), 8)
+    x = rng.normal(size=96)
+    own = rng.multivariate_normal([0, 0], [[4, 1], [1, 1]], 12)[person]
+    y = own[:, 0] + (1 + own[:, 1]) * x + rng.normal(0, 1.5, 8)[item] + rng.normal(0, 0.6, 96)
+    design = np.column_stack([np.ones(96), x])
+    with pm.Model() as model:
+        chol, _, _ = pm.LKJCholeskyCov("chol", n=2, eta=2, sd_dist=pm.Exponential.dist(0.3, shape=2))
+        u = pm.Normal("z", shape=(12, 2)) @ chol.T
+        w = pm.Normal("w", 0, pm.HalfNormal("item_sd", 3), shape=8)
+        mean = pm.math.dot(design, pm.Normal("beta", 0, 9, shape=2)) + u[person, 0] + u[person, 1] * x + w[item]
+        pm.Normal("y", mean, pm.HalfNormal("sigma", 3), observed=y)
+
+    def covariance(t):
+        rooted = design @ [[t[0], 0], [t[1], t[2]]]
+        return rooted @ rooted.T * same(person) + t[3] ** 2 * same(item) + t[4] ** 2 * np.eye(96)
+
+    theta, height, _ = exact_mle(y, design, covariance, [2, 0.5, 1, 1.5, 0.6])
+    fitted = fit(model, "mle")
+    assert fitted.log_likelihood == pytest.approx(height, abs=1e-5)
+    assert estimates(fitted, "chol_corr[0, 1]") == pytest.approx(theta[1] / np.hypot(*theta[1:3]), abs=1e-3)
+
+
+def test_groups_that_do_not_differ_put_their_scale_on_the_boundary():
+    group, x, y = grouped()
+    y = y - 0.9 * (np.bincount(group, y - 0.8 * x) / 6)[group]
+    fitted = fit(varying_intercepts(group, x, y), "mle")
+    row = fitted.table().loc["tau"]
+    assert row["estimate"] == row["lower"] == 0 < row["upper"] < 0.5
+    assert "tau" in found(fitted)["boundary"]
+
+
+def test_latent_overrides_what_is_integrated():
+    assert fit(varying_intercepts(*grouped()), "map", latent=[]).diagnostics["integrated"] == []
+
+
+@pytest.mark.parametrize(("each", "group_sd"), [(2, 0.4), (40, 3.0)], ids=["weak data", "strong data"])
+def test_both_forms_give_the_same_map_and_posterior(each, group_sd):
+    data = grouped(each=each, group_sd=group_sd)
+    one, other = (compare(varying_intercepts(*data, centred), "map", "nuts") for centred in (True, False))
+    labels = ["a", "b", "tau", "sigma", "u[0]"]
+    assert estimates(one["map"], *labels) == pytest.approx(estimates(other["map"], *labels), abs=1e-4)
+    assert one["nuts"].status == other["nuts"].status == "ok"
+    errors = [result["nuts"].idata["convergence"]["mcse_mean"].sel(parameter=labels) for result in (one, other)]
+    assert (np.abs(estimates(one["nuts"], *labels) - estimates(other["nuts"], *labels)) < 4 * np.hypot(*errors)).all()
+
+
+def test_thousands_of_groups_match_the_balanced_closed_form():
+    group, x, y = grouped(groups=3000, each=4)
+    fitted = fit(varying_intercepts(group, x, y), "mle")
+    a, b, tau, sigma = estimates(fitted, "a", "b", "tau", "sigma")
+    residuals = (y - a - b * x).reshape(3000, 4)
+    assert sigma**2 == pytest.approx(residuals.var(axis=1, ddof=1).mean(), rel=1e-5)
+    assert tau**2 == pytest.approx(np.mean(residuals.mean(axis=1) ** 2) - sigma**2 / 4, rel=1e-5)
