@@ -16,20 +16,21 @@ import pandas as pd
 from bayescope.inference.findings import listed
 from bayescope.inference.results import METHODS, Comparison
 from bayescope.reports.selection import answered, draws_of, group_effects, labels_of, yardstick
-from bayescope.reports.text import counted, fixed, named, number, shortened, typeset
+from bayescope.reports.text import counted, fixed, named, number, typeset
 
 # Estimates agree within this many sds, at which a 95% interval still covers 94.3%. Sds agree within this factor.
 MAX_GAP, MAX_SD_FACTOR = 0.25, 1.25
-_NAMES_IN_A_HEADLINE = 3
+_NAMES_IN_A_HEADLINE, _CHARACTERS_IN_A_HEADLINE = 3, 40
 _MAX_SKEWS = 50
 
 
 @dataclass(frozen=True)
 class Point:
-    """One statement of a verdict. Its `status` is that of the findings that it reports."""
+    """One statement of a verdict. Its `advice` and `status` are those of the findings that it reports."""
 
     heading: str
     text: str
+    advice: str = ""
     status: str = "ok"
 
 
@@ -57,17 +58,16 @@ class Differences:
         self.scale = yardstick(result)["sd"][labels].where(lambda sd: sd > 0)
         self.unit = "posterior sd" if {"nuts", "advi"} & set(self.methods) else "sd"
 
-        ranges = (self.estimates.max(axis=1) - self.estimates.min(axis=1)) / self.scale
-        ranges = ranges[self.estimates.count(axis=1) > 1].dropna().sort_values(ascending=False, kind="stable")
+        ranges = self._ranges(self.methods)
         self.together, self.apart = ranges[ranges <= MAX_GAP], ranges[ranges > MAX_GAP]
         self.pulled = self._gaps("map", "mle")
         shape = self._gaps("nuts", "map")
+        known = [*self.pulled.index, *shape.index, *self._found("advi", "advi_disagrees")]
         self.zeros = shape[shape.index.isin(self._found("map", "exact_zero"))]
         self.edges = shape[shape.index.isin(self._found("map", "boundary"))]
         shape = shape.drop([*self.zeros.index, *self.edges.index], errors="ignore").head(_MAX_SKEWS)
         by_skew = np.array([self._skew(label) / 2 / gap >= 0.5 for label, gap in shape.items()], dtype=bool)
         self.skewed, self.averaged = shape[by_skew], shape[~by_skew]  # a mean lies about skew / 2 sds from its mode
-        known = [*self.pulled.index, *self._gaps("nuts", "map").index, *self._found("advi", "advi_disagrees")]
         self.unexplained = self.apart[~self.apart.index.isin(known)]
 
     def points(self) -> Iterator[Point]:
@@ -88,33 +88,35 @@ class Differences:
             text = "The MAP takes the other parameters at their best values, and the mean averages over them."
             text += f" That matters for {_names(self.averaged)}: {self._mean_and_mode(self.averaged)}"
             yield Point("The peak is not the mean", text)
-        if len(self.unexplained):
+        # Beside real causes, a few gaps just over the limit are not worth a point.
+        if len(self.unexplained) > len(self.apart) / 2 or self.unexplained.max() > 2 * MAX_GAP:
             yield Point("Other differences" if len(self.unexplained) < len(self.apart) else "They differ", self._rest())
         if len(narrowed := self._narrowed().drop(self.pulled.index, errors="ignore")):
             text = f"It leaves the estimate of {_names(narrowed)} near the MLE, but makes it more certain:"
             text += f" the MAP's sd of {narrowed.index[0]} is {narrowed.iloc[0]:.0%} of the MLE's."
             yield Point("The prior narrows", text)
-        if len(self.together):
-            yield Point("Where they agree", self._agreement())
+        if agreement := " ".join(self._agreement()):
+            yield Point("Where they agree", agreement)
 
     def summary(self, gaps: pd.Series) -> str:
         """The parameters' names if they are few, and otherwise their number."""
-        if len(gaps) <= _NAMES_IN_A_HEADLINE:
-            return listed([shortened(label, 30) for label in gaps.index])
+        if len(gaps) <= _NAMES_IN_A_HEADLINE and len(_names(gaps)) <= _CHARACTERS_IN_A_HEADLINE:
+            return _names(gaps)
         total = len(self.apart) + len(self.together)
-        return f"{f'{len(gaps):,} of' if len(gaps) < total else 'all'} {counted(total, 'parameter')}"
+        return f"{len(gaps):,} of {counted(total, 'parameter')}"
 
     def cause(self) -> str:
-        """The end of a sentence that names the cause of the differences, if one accounts for most of them."""
-        causes = {
-            "the prior pulls": self.pulled,
-            "the posterior is skewed": pd.concat([self.skewed, self.edges]),
-            "the posterior's peak is not its mean": pd.concat([self.skewed, self.edges, self.averaged, self.zeros]),
-        }
-        words, gaps = max(causes.items(), key=lambda cause: cause[1].abs().sum())
-        if gaps.abs().sum() <= self.apart.sum() / 2:
+        """The end of a sentence that names the main causes of the differences, if they account for most of them."""
+        lopsided = pd.concat([self.skewed, self.edges])
+        causes = {"the prior pulls": self.pulled, "the posterior is skewed": lopsided}
+        if len(self.averaged) or len(self.zeros):
+            shape = pd.concat([causes.pop("the posterior is skewed"), self.averaged, self.zeros])
+            causes["the posterior’s peak is not its mean"] = shape
+        shares = pd.Series({words: gaps.abs().sum() for words, gaps in causes.items()}) / self.apart.sum()
+        main = shares[shares > 0.2].sort_values(ascending=False)
+        if main.sum() <= 0.5:
             return ""
-        return f", {'mainly ' if gaps.abs().sum() < 0.85 * self.apart.sum() else ''}because {words}"
+        return f", {'mainly ' if main.sum() < 0.85 else ''}because {listed(list(main.index))}"
 
     def sds_agree(self) -> bool:
         return not (self.sds.max(axis=1) > MAX_SD_FACTOR * self.sds.min(axis=1)).any()
@@ -156,7 +158,8 @@ class Differences:
         text = f"It moves {label} from {self._value(label, 'mle')} (MLE) to {self._value(label, 'map')} (MAP), "
         text += f"a distance of {_size(gap)} {self.unit}."
         if len(self.pulled) > 1:
-            text += f" It also moves {_names(self.pulled[1:])} by more than {MAX_GAP} sd."
+            others = _names(self.pulled[1:]) if len(self.pulled) <= 7 else f"{len(self.pulled) - 1:,} others"
+            text += f" It also moves {others} by more than {MAX_GAP} sd."
         return text
 
     def _mean_and_mode(self, gaps: pd.Series) -> str:
@@ -174,21 +177,36 @@ class Differences:
             f"The estimates of {label} run from {low} to {high}, {_size(self.unexplained.iloc[0])} {self.unit} apart."
         )
         if doubted := [method for method in ends if not self._sound(method)]:
-            text += f" No cause is given, since {named(doubted)} did not pass {'its' if len(doubted) == 1 else 'their'} checks."
+            text += f" No cause is given, since {named(doubted)} {'is' if len(doubted) == 1 else 'are'} suspect."
         elif self._sound("mle", "map", "nuts"):
             text += " No single cause is large: small ones add up."
         if len(self.unexplained) > 1:
             text += f" Those of {_names(self.unexplained[1:])} are also over {MAX_GAP} sd apart."
         return text
 
-    def _agreement(self) -> str:
+    def _agreement(self) -> Iterator[str]:
+        """Where all the methods agree, and then where all but the MLE, or else the two posteriors, do."""
         labels = self.estimates.index[self.estimates.index.isin(self.together.index)]
-        methods = [method for method in self.methods if self.estimates.loc[labels, method].notna().any()]
-        which = listed(list(labels))
-        if len(labels) == len(self.estimates) > _NAMES_IN_A_HEADLINE:
-            which = f"all {len(labels):,} parameters{' other than the group effects' * self.without_effects}"
-        bound = max(math.ceil(100 * self.together.iloc[0]), 1) / 100
-        return f"On {which}, {named(methods)} are within {bound:.2f} {self.unit} of each other."
+        if len(labels):
+            methods = named(method for method in self.methods if self.estimates.loc[labels, method].notna().any())
+            yield f"For {self._which(labels)}, the estimates of {methods} are {self._within(self.together.max())}."
+        for some in (["map", "nuts", "advi"], ["nuts", "advi"]):
+            if len(self.apart) and self._sound(*some) and (widest := self._ranges(some).max()) <= MAX_GAP:
+                yield f"{named(some)} are {self._within(widest)} for {self._which(self.estimates.index)}."
+                return
+
+    def _which(self, labels: pd.Index) -> str:
+        if len(labels) == len(self.estimates) > 2:
+            return f"all {len(labels):,} parameters{' other than the group effects' * self.without_effects}"
+        return listed(list(labels)) if len(labels) <= 2 * _NAMES_IN_A_HEADLINE else counted(len(labels), "parameter")
+
+    def _within(self, gap: float) -> str:
+        return f"within {max(math.ceil(100 * gap), 1) / 100:.2f} {self.unit} of each other"
+
+    def _ranges(self, methods: list[str]) -> pd.Series:
+        estimates = self.estimates[methods]
+        ranges = ((estimates.max(axis=1) - estimates.min(axis=1)) / self.scale)[estimates.count(axis=1) > 1]
+        return ranges.dropna().sort_values(ascending=False, kind="stable")
 
 
 def _names(gaps: pd.Series) -> str:

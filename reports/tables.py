@@ -22,7 +22,7 @@ _RANKING: dict[str, tuple[str, Callable[[float], str]]] = {
     "p_loo": ("p_loo", _tenths),
     "high_k": ("high k", _whole),
     "log_evidence": ("log evidence", fixed),
-    "evidence_error": ("its error", fixed),
+    "evidence_error": ("its error", partial(number, digits=1)),
     "log_bayes_factor": ("log Bayes factor", fixed),
     "aic": ("AIC", _tenths),
     "bic": ("BIC", _tenths),

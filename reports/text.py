@@ -19,6 +19,8 @@ _MOST_DIGITS = 12
 # Controls, lone surrogates and line separators; then the marks that reorder text, and the two that XML forbids.
 _UNSAFE_CATEGORIES = ("Cc", "Cs", "Zl", "Zp")
 _UNSAFE = frozenset("\u202a\u202b\u202c\u202d\u202e\u2066\u2067\u2068\u2069\ufffe\uffff")
+# Inside quotes, a folder's name may hold spaces.
+_FOLDERS = re.compile(r"""(?<=['"])(?:[A-Z]:|~)?[/\\][^'"\n]*[/\\]|(?<![^\s(=])(?:[A-Z]:|~)?[/\\][^\s'"]*[/\\]""")
 
 
 def printable(text: object, keep: str = "") -> str:
@@ -76,6 +78,11 @@ def shortened(text: object, width: int) -> str:
     if cell_len(text) <= width:
         return text
     return f"{set_cell_size(text, width // 2).rstrip()}…{set_cell_size(text[::-1], (width - 1) // 2)[::-1].lstrip()}"
+
+
+def without_folders(message: str) -> str:
+    """An error's text with each absolute path cut to its last name, so that a page shows no one's folders."""
+    return _FOLDERS.sub("", message)
 
 
 def counted(count: int, noun: str) -> str:

@@ -13,7 +13,7 @@ from bayescope.inference.results import LEVEL
 from bayescope.reports.charts.style import COLOURS, GREY, INK, RULE, Chart, mark, segments
 
 _RANKS, _BINS = 100, 10
-_BAND = "95% range for a right method"
+_BAND = "95% range for a right posterior"
 
 
 def coverage(label: str, table: pd.DataFrame) -> Chart:
@@ -33,7 +33,7 @@ def _usual(count: int, chance: float) -> np.ndarray:
 
 def _coverage(table: pd.DataFrame, axes: Axes) -> None:
     rows, ends = np.arange(len(table)), 100 * np.array([_usual(int(count), LEVEL) for count in table["fits"]])
-    axes.plot(segments(*ends.T), segments(rows, rows), color=RULE, alpha=0.6, linewidth=12, label=_BAND)
+    axes.plot(segments(*ends.T), segments(rows, rows), color=RULE, alpha=0.6, linewidth=12)
     axes.axvline(100 * LEVEL, color=GREY, linewidth=0.8)
     for row, (method, share) in enumerate(table["coverage"].items()):
         axes.plot([100 * share], [row], **mark(str(method)))
@@ -50,4 +50,9 @@ def _ranks(values: pd.Series, axes: Axes) -> None:
         shares, style = 100 * np.histogram(own, edges)[0] / len(own), "-" if method == "nuts" else "--"
         steps = np.repeat(edges, 2)[1:-1], np.repeat(shares, 2)
         axes.plot(*steps, style, color=COLOURS[str(method)], linewidth=1.6, label=str(method).upper())
-    axes.set(xlim=(0, _RANKS), ylim=(0, None), xlabel="rank of the true value", ylabel="% of simulations")
+    axes.set(
+        xlim=(0, _RANKS),
+        ylim=(0, 1.05 * axes.get_ylim()[1]),
+        xlabel="rank of the true value",
+        ylabel="% of simulations",
+    )

@@ -26,7 +26,8 @@ def of_comparison(result: Comparison, assessment: Assessment) -> Charts:
     methods, variables = answered(result), result.description.variables
     table = result.table()
     table = table[table.index.isin(methods, "method")]
-    main = main_parameters(result, MAX_FORESTS) if methods else []
+    main = main_parameters(result, MAX_FORESTS + 1) if methods else []
+    main = main if len(main) <= MAX_FORESTS else main_parameters(result, MAX_DENSITIES)
     effects = assessment.marginal_effects
     curves = {} if isinstance(assessment.prior_curves, Skipped) else assessment.prior_curves
     sds = yardstick(result)["sd"]
@@ -37,10 +38,10 @@ def of_comparison(result: Comparison, assessment: Assessment) -> Charts:
         "groups": _vectors(result, table, main),
         "marginal_effects": _effects(effects, methods) if isinstance(effects, pd.DataFrame) else [],
         "parameters": [densities.parameter(result, label, curves.get(label)) for label in drawn],
-        "prior_influence": _influence(assessment.prior_influence, sds),
+        **_influence(assessment.prior_influence, sds[main]),
         "posterior_predictive": _predictive(assessment.posterior_predictive, COLOURS[_posterior_of(methods)]),
         "prior_predictive": _predictive(assessment.prior_predictive, GREY),
-        "pareto_k": [checks.pareto_k(loo)] if isinstance(loo, Loo) and loo.pointwise["pareto_k"].notna().any() else [],
+        "pareto_k": [checks.pareto_k(loo)] if isinstance(loo, Loo) and loo.pointwise["pareto_k"].count() > 1 else [],
         **_chains(result, main),
         "elbo": [computation.elbo(result["advi"])] if "advi" in methods else [],
         "graph": [graph.graph(variables)] if len(variables) <= graph.MAX_NODES else [],
@@ -85,17 +86,21 @@ def _effects(effects: pd.DataFrame, methods: list[str]) -> list[Chart]:
     return [forests.forest(name, table.loc[name]) for name in table.index.unique(0)[:MAX_DENSITIES]]
 
 
-def _influence(path: pd.DataFrame | Skipped, sds: pd.Series) -> list[Chart]:
-    """The paths of the parameters that move most, in sds."""
+def _influence(path: pd.DataFrame | Skipped, sds: pd.Series) -> Charts:
+    """The paths that move most among the parameters of `sds`, and all penalised ones together if they are many."""
     if isinstance(path, Skipped):
-        return []
+        return {"prior_influence": [], "regularisation": []}
     maps = path["map"].unstack().replace([-np.inf, np.inf], np.nan).dropna(axis=1, how="all")
-    penalised = path["penalty"].dropna().index.unique("parameter") if "penalty" in path else []
-    charts = [checks.regularisation(maps[maps.columns.intersection(penalised)])] if len(penalised) > 1 else []
-    moves = ((maps.max() - maps.min()) / sds[maps.columns]).fillna(0)
-    chosen = moves.nlargest(MAX_PANELS - len(charts)).index
-    labels = sds.index[sds.index.isin(chosen)]
-    return charts + [checks.influence(label, path.xs(label, level="parameter"), sds[label]) for label in labels]
+    penalised = maps.columns.intersection(
+        path["penalty"].dropna().index.unique("parameter") if "penalty" in path else []
+    )
+    sds = sds[sds.index.isin(maps.columns)]
+    moves = ((maps.max() - maps.min())[sds.index] / sds).fillna(0)
+    labels = sds.index[sds.index.isin(moves.nlargest(MAX_PANELS).index)]
+    return {
+        "prior_influence": [checks.influence(label, path.xs(label, level="parameter"), sds[label]) for label in labels],
+        "regularisation": [checks.regularisation(maps[penalised])] if len(penalised) >= MAX_PANELS else [],
+    }
 
 
 def _predictive(check: Predictive | Skipped, colour: str) -> list[Chart]:
@@ -108,7 +113,7 @@ def _chains(result: Comparison, main: list[str]) -> Charts:
     nuts = result["nuts"]
     varying = computation.worst_mixed(nuts).index
     worst = varying[:MAX_PANELS] if nuts.status != "ok" else varying[varying.isin(main)][:MAX_PANELS]
-    candidates = list(dict.fromkeys([*(label for label in main if label in varying), *varying[:MAX_PANELS]]))
+    candidates = list(dict.fromkeys([*(label for label in main if label in varying), *worst]))
     return {
         "trace": [computation.trace(nuts, label) for label in nuts.estimates.index[nuts.estimates.index.isin(worst)]],
         "energy": [computation.energy(nuts)] if "energy" in nuts.idata["sample_stats"] else [],

@@ -10,6 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import NullLocator
 
 from bayescope.inference.checks.records import Loo, Panel
+from bayescope.reports.charts.forests import name_rows
 from bayescope.reports.charts.style import COLOURS, GREY, INK, RULE, WIDE, Chart, hide_y, mark, padded, segments, spaced
 from bayescope.reports.text import shortened
 
@@ -24,11 +25,13 @@ def influence(label: str, path: pd.DataFrame, sd: float) -> Chart:
 
 def regularisation(paths: pd.DataFrame) -> Chart:
     """The MAP of each penalised parameter (a column) by data weight."""
-    return Chart("All penalised parameters", partial(_regularisation, paths))
+    return Chart("The regularisation path", partial(_regularisation, paths), 260, WIDE)
 
 
 def predictive(panel: Panel, colour: str) -> Chart:
-    draw = {"density": _density, "calibration": _calibration}.get(panel.kind, _categories)
+    if panel.kind == "intervals":
+        return Chart(panel.title, partial(_rows, panel, colour), 56 + 16 * len(panel.table), WIDE)
+    draw = {"density": _density, "calibration": _calibration}.get(panel.kind, _frequencies)
     return Chart(panel.title, partial(draw, panel, colour), 220, WIDE)
 
 
@@ -54,14 +57,13 @@ def _regularisation(paths: pd.DataFrame, axes: Axes) -> None:
     axes.axhline(0, color=RULE, linewidth=1)
     axes.plot(paths.index, paths[ends.index].to_numpy(), color=COLOURS["map"], linewidth=1.2)
     _weight_axis(axes, paths.index)
-    room, taken = np.ptp(axes.get_ylim()) / 9, [np.inf]
+    axes.axvline(1, color=RULE, linewidth=1, zorder=0)
+    room, taken, last = np.ptp(axes.get_ylim()) / 16, [np.inf], paths.index[-1]
     for label, value in ends.items():
         if np.abs(np.subtract(taken, value)).min() > room:
-            axes.annotate(
-                shortened(label, 18), (paths.index[-1], value), (0, 3), textcoords="offset points", ha="right"
-            )
+            axes.annotate(shortened(label, 16), (last, value), (4, 0), textcoords="offset points", va="center")
             taken.append(value)
-    axes.set_ylim(top=axes.get_ylim()[1] + room)
+    axes.set_xlim(right=last * (last / paths.index[0]) ** 0.35)  # room for the names
 
 
 def _weight_axis(axes: Axes, weights: pd.Index) -> None:
@@ -96,17 +98,27 @@ def _calibration(panel: Panel, colour: str, axes: Axes) -> None:
     axes.set(xlabel="predicted probability", ylabel="observed share")
 
 
-def _categories(panel: Panel, colour: str, axes: Axes) -> None:
+def _frequencies(panel: Panel, colour: str, axes: Axes) -> None:
     table, places = panel.table, np.arange(len(panel.table))
     _ranges(axes, places, table, colour, min(14, 0.45 * WIDE / len(table)))
-    names = [shortened(name, max(7, 34 // len(table))) for name in table.index]
-    step = -(-len(names) * (max(map(len, names)) + 1) // 36)
+    names = [shortened(name, max(7, 54 // len(table))) for name in table.index]
+    step = -(-len(names) * (max(map(len, names)) + 1) // 56)
     axes.set_xticks(places[::step], names[::step], parse_math=False)
     axes.set_xlim(-0.6, len(table) - 0.4)
-    if panel.kind == "frequency":
-        axes.set(ylabel="share of observations", ylim=padded(0, axes.get_ylim()[1], 0.02))
+    axes.set(ylabel="share of observations", ylim=padded(0, axes.get_ylim()[1], 0.02))
+
+
+def _rows(panel: Panel, colour: str, axes: Axes) -> None:
+    table, places = panel.table, np.arange(len(panel.table))
+    ends = segments(table["lower"], table["upper"])
+    axes.plot(ends, segments(places, places), color=colour, alpha=0.35, linewidth=10, label=_BAND)
+    axes.plot(table["median"], places, "|", color=colour, markersize=10, markeredgewidth=1.2)
+    axes.plot(table["observed"], places, "o", color=INK, markersize=4.5, label="Observed")
+    axes.set(xlabel=shortened(panel.title, 40), ylim=(len(table) - 0.3, -0.7))
+    if len(table) > 1:
+        name_rows(axes, pd.Index([f"row {name}" for name in table.index]), places)
     else:
-        axes.set(xlabel="row", ylabel=shortened(panel.title, 24))
+        hide_y(axes)
 
 
 def _ranges(axes: Axes, x: np.ndarray, table: pd.DataFrame, colour: str, width: float) -> None:

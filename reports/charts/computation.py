@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 from bayescope.inference.posterior.convergence import MAX_R_HAT, MIN_ESS
 from bayescope.inference.results import Fit
 from bayescope.reports.charts.densities import density
-from bayescope.reports.charts.style import COLOURS, GREY, INK, WIDE, Chart, hide_y, spaced
+from bayescope.reports.charts.style import COLOURS, GREY, INK, WIDE, Chart, hide_y, padded, spaced
 from bayescope.reports.selection import draws_of
 from bayescope.reports.text import fixed, shortened, typeset
 
@@ -49,7 +49,7 @@ def pair(nuts: Fit, labels: list[str]) -> Chart:
 
 
 def elbo(advi: Fit) -> Chart:
-    return Chart("ELBO", partial(_elbo, np.array(advi.diagnostics["elbo_history"], dtype=float)), 200, WIDE)
+    return Chart("The ELBO’s climb", partial(_elbo, np.array(advi.diagnostics["elbo_history"], dtype=float)), 130)
 
 
 def _diverged(nuts: Fit) -> np.ndarray:
@@ -95,8 +95,8 @@ def _divergences(axes: Axes, x: np.ndarray, y: np.ndarray) -> None:
 def _elbo(history: np.ndarray, axes: Axes) -> None:
     steps = spaced(len(history), 200)
     axes.axhline(history[-1], color=GREY, linewidth=0.6, linestyle=":")
-    axes.plot(steps, history[steps], color=COLOURS["advi"], label="ADVI, on its fixed draws")
+    axes.plot(steps, history[steps], color=COLOURS["advi"])
     axes.plot(steps[-1:], history[-1:], "s", color=COLOURS["advi"], markersize=4)
     # A climb of under a nat is no climb to speak of, and should look like none.
     axes.set(xlabel="step", ylim=(min(axes.get_ylim()[0], history[-1] - 1), max(axes.get_ylim()[1], history[-1] + 0.1)))
-    axes.set_xlim(-0.03 * max(len(history), 5), 1.03 * max(len(history), 5))
+    axes.set_xlim(padded(0, max(len(history), 5), 0.03))

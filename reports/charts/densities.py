@@ -18,6 +18,7 @@ from bayescope.reports.selection import answered, draws_of
 Curve = tuple[np.ndarray, np.ndarray]
 
 _POINTS = 128
+_SMOOTHING = 1.3  # of Scott's bandwidth, whose bumps look like differences between the methods
 _MAX_BARS = 40
 _FLAT_HEIGHT = 0.08  # a flat prior has no scale, so it is drawn at this share of the tallest curve
 
@@ -32,7 +33,7 @@ def density(draws: np.ndarray, low: float = -np.inf, high: float = np.inf) -> Cu
     if inside.size < 2 or not np.ptp(inside):
         return None
     centre, scale = inside.mean(), inside.std()
-    grid, values, _ = array_stats.kde((inside - centre) / scale, grid_len=2 * _POINTS, bw="scott")
+    grid, values, _ = array_stats.kde((inside - centre) / scale, grid_len=2 * _POINTS, bw="scott", bw_fct=_SMOOTHING)
     return centre + scale * grid, values / scale * inside.size / draws.size
 
 
@@ -59,6 +60,7 @@ def _parameter(result: Comparison, label: str, prior: PriorCurve | None, axes: A
     methods = answered(result)
     table = result.table().loc[label].loc[methods]
     low, high = padded(*span(table), 0.3)
+    (prior_line,) = axes.plot([], [], ":", color=GREY, linewidth=1.6, zorder=2)  # first in the key, and scaled last
     curves = []
     if "mle" in methods and (found := likelihood(result["mle"], label)):
         curves.append(found[0])
@@ -73,8 +75,7 @@ def _parameter(result: Comparison, label: str, prior: PriorCurve | None, axes: A
         if prior.kind != "flat":  # a spike, such as the horseshoe's, may leave the picture
             top = np.clip(seen.max(initial=0), top, 1.5 * top or np.inf)
         heights = prior.density * (_FLAT_HEIGHT * (top or 1) if prior.kind == "flat" else 1)
-        name = "Flat prior" if prior.kind == "flat" else "Prior"
-        axes.plot(prior.value, heights, ":", color=GREY, linewidth=1.6, label=name, zorder=2)
+        prior_line.set(data=(prior.value, heights), label="Flat prior" if prior.kind == "flat" else "Prior")
     top = top or 1
 
     # The two optima have a lane each below the curves, so that neither hides the other when they agree.

@@ -9,14 +9,15 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
+from bayescope.inference.results import METHODS
 from bayescope.reports.charts.style import COLOURS, GREY, INK, RULE, WIDE, Chart, hide_y, mark, padded, segments, spaced
 from bayescope.reports.selection import YARDSTICKS
 from bayescope.reports.text import shortened
 
 ROW = 22  # the height of a row of the page's table, which a forest stands beside
-# Past the first number, rows lose their names and are sorted. Past the second, only some of them are drawn.
+# Past the first number, rows are sorted and most lose their names. Past the second, only some of them are drawn.
 MAX_NAMED, MAX_DRAWN = 30, 150
-_NAME_WIDTH = 16
+_NAME_WIDTH, _SOME_NAMES = 22, 12
 # An interval is cut off once it reaches this many times further than the others need.
 _REACH = 2
 
@@ -65,7 +66,7 @@ def _forest(table: pd.DataFrame, axes: Axes) -> None:
 
 
 def _named(table: pd.DataFrame, doubted: Collection[tuple[Hashable, str]], axes: Axes) -> None:
-    names, methods = table.index.unique(0), table.index.unique(1)
+    names, methods = table.index.unique(0), [method for method in METHODS if method in table.index.unique(1)]
     ends = np.array([span(rows.droplevel(0)) for _, rows in table.groupby(level=0, sort=False, dropna=False)])
     axes.set(xlim=padded(ends.min(), ends.max()), ylim=(len(names) - 0.5, -0.5))
     for place, method in enumerate(methods):
@@ -73,7 +74,7 @@ def _named(table: pd.DataFrame, doubted: Collection[tuple[Hashable, str]], axes:
         heights = names.get_indexer(rows.index) + (place - (len(methods) - 1) / 2) * 6 / (10 + 6 * len(methods))
         _intervals(axes, rows, heights, method, 0.7)
         _hollow(axes, rows, heights, method, doubted)
-    _name_rows(axes, names)
+    name_rows(axes, names, np.arange(len(names)))
     _zero_line(axes)
 
 
@@ -82,7 +83,9 @@ def _sorted(table: pd.DataFrame, doubted: Collection[tuple[Hashable, str]], axes
     rows = table.xs(method, level=1).sort_values("estimate", kind="stable")
     ranks = spaced(len(rows), MAX_DRAWN)
     rows = rows.iloc[ranks]
-    axes.set(xlim=padded(*span(rows)), ylim=padded(1, ranks[-1] + 1, 0.02), ylabel="rank")
+    axes.set(xlim=padded(*span(rows)), ylim=padded(1, ranks[-1] + 1, 0.02))
+    some = spaced(len(rows), _SOME_NAMES)
+    name_rows(axes, rows.index[some], ranks[some] + 1)
     _intervals(axes, rows, ranks + 1, method, 0.4)
     for other in others[-1:]:
         estimates = table["estimate"].xs(other, level=1).reindex(rows.index)
@@ -99,7 +102,7 @@ def _ranking(table: pd.DataFrame, axes: Axes) -> None:
         axes.plot(ends, segments(rows, rows), color=GREY, linewidth=width, label=label)
     axes.plot(difference, rows, "o", color=INK, label="Difference")
     axes.set(ylim=(len(table) - 0.5, -0.5), xlabel="difference in elpd")
-    _name_rows(axes, table.index)
+    name_rows(axes, table.index, rows)
     _zero_line(axes)
 
 
@@ -121,11 +124,11 @@ def _hollow(
     which = np.array([(name, method) in doubted for name in rows.index])
     if which.any():
         style = {**mark(method, 0.85), "markerfacecolor": "white", "zorder": 4}
-        axes.plot(rows["estimate"][which], heights[which], label=f"{method.upper()}, suspect", **style)
+        axes.plot(rows["estimate"][which], heights[which], label="Suspect", **style)
 
 
-def _name_rows(axes: Axes, names: pd.Index) -> None:
-    axes.set_yticks(range(len(names)), [shortened(name, _NAME_WIDTH) for name in names], parse_math=False)
+def name_rows(axes: Axes, names: pd.Index, heights: np.ndarray) -> None:
+    axes.set_yticks(heights, [shortened(name, _NAME_WIDTH) for name in names], parse_math=False)
     axes.tick_params(axis="y", length=0, labelcolor=INK)
     axes.spines["left"].set_visible(False)
 

@@ -58,8 +58,9 @@ def house_style(settings: dict[str, Any]) -> Iterator[None]:
 
 def draw_on(axes: Axes, chart: Chart) -> None:
     axes.tick_params(length=3, pad=3, color=RULE, labelcolor=GREY, labelsize=mpl.rcParams["font.size"])
+    axes.xaxis.set_major_locator(_FewTicks(round(chart.width / 60), 0.85 * chart.width))
+    axes.yaxis.set_major_locator(_FewTicks(5 if chart.height > 150 else 3, np.inf))
     for axis in (axes.xaxis, axes.yaxis):
-        axis.set_major_locator(_FewTicks())
         axis.set_major_formatter(_PlainNumbers())
     chart.draw(axes)
 
@@ -91,16 +92,21 @@ def padded(low: float, high: float, share: float = 0.05) -> tuple[float, float]:
 
 
 class _FewTicks(MaxNLocator):
-    """As many ticks as a narrow chart has room for, and none outside it, since each costs time."""
+    """As many ticks as have labels that fit in `room` pixels, and none outside the axes, since each costs time."""
 
-    def __init__(self) -> None:
-        super().__init__(5, steps=[1, 2, 5, 10], min_n_ticks=3)
+    def __init__(self, bins: int, room: float) -> None:
+        super().__init__(steps=[1, 2, 5, 10], min_n_ticks=2)
+        self.bins, self.room = bins, room
 
     def tick_values(self, vmin: float, vmax: float) -> Any:
-        ticks, slack = np.asarray(super().tick_values(vmin, vmax)), 1e-9 * abs(vmax - vmin)
-        ticks = ticks[(ticks >= min(vmin, vmax) - slack) & (ticks <= max(vmin, vmax) + slack)]
-        crowded = len(ticks) * CHARACTER * (2 + max(map(len, _labels(ticks)), default=0)) > 0.85 * WIDTH
-        return ticks[::2] if crowded else ticks
+        slack = 1e-9 * abs(vmax - vmin)
+        for bins in range(self.bins, 0, -1):
+            self.set_params(nbins=bins, min_n_ticks=3 if bins > 4 else 2)
+            ticks = np.asarray(super().tick_values(vmin, vmax))
+            ticks = ticks[(ticks >= min(vmin, vmax) - slack) & (ticks <= max(vmin, vmax) + slack)]
+            if len(ticks) * CHARACTER * (1 + max(map(len, _labels(ticks)), default=0)) <= self.room:
+                break
+        return ticks
 
 
 class _PlainNumbers(Formatter):

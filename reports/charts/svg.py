@@ -14,11 +14,12 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from rich.cells import cell_len
 
-from bayescope.reports.charts.style import CHARACTER, FONT, Chart, draw_on, house_style
+from bayescope.reports.charts.style import CHARACTER, FONT, GREY, Chart, draw_on, house_style
 from bayescope.reports.text import printable
 
 _POINTS_PER_INCH = 72  # so that one unit of the SVG is one pixel of the chart
 _TICKS, _LABEL, _EDGE = 22, 17, 6
+_BAR = 5  # a thicker line is a pale bar, and its key says so
 _SETTINGS = {"svg.fonttype": "none", "svg.hashsalt": "bayescope", "font.size": FONT}
 _GEOMETRY = ("d", "x", "y", "width", "height", "transform")
 _NO_METADATA = dict.fromkeys(("Creator", "Date", "Format", "Type"))
@@ -82,8 +83,11 @@ def _make_room(axes: Axes, chart: Chart) -> None:
 def _entry(artist: object, label: str) -> KeyEntry:
     if isinstance(artist, Line2D):
         shape = artist.get_marker() if artist.get_linestyle() == "None" else artist.get_linestyle()
-        hollow = artist.get_markerfacecolor() == "white"
-        return KeyEntry(label, to_hex(artist.get_color()), "hollow" if hollow else str(shape))
+        if artist.get_markerfacecolor() == "white":
+            return KeyEntry(label, GREY, "hollow")
+        if shape == "-" and artist.get_linewidth() > _BAR:
+            return KeyEntry(label, to_hex(artist.get_color()) + "59", "area")
+        return KeyEntry(label, to_hex(artist.get_color()), str(shape))
     return KeyEntry(label, to_hex(artist.get_facecolor(), keep_alpha=True), "area")  # type: ignore[attr-defined]
 
 

@@ -11,7 +11,7 @@ from bayescope.reports.charts import calibration as charts
 from bayescope.reports.charts.catalogue import MAX_DENSITIES
 from bayescope.reports.pages.page import Page, Table, call_options, download
 from bayescope.reports.selection import remarks
-from bayescope.reports.text import NO_NUMBER, fixed, named, number
+from bayescope.reports.text import NO_NUMBER, fixed, named, number, without_folders
 
 if TYPE_CHECKING:
     from bayescope.inference.calibration import Calibration
@@ -32,14 +32,14 @@ def page(calibration: Calibration) -> Page:
         "coverage": table["coverage"].map(lambda share: NO_NUMBER if pd.isna(share) else f"{share:.1%}"),
         "rank p": table["rank_p"].map(lambda p: "< 0.001" if p < 0.001 else fixed(p, 3)),
     }
-    failures = pd.Series(calibration.failures, name="reason", dtype=str).rename_axis("simulation").to_frame()
+    failures = pd.Series(calibration.failures, name="reason", dtype=str).map(without_folders).rename_axis("simulation")
     variables = {
         "title": "Calibration on simulated data",
         "calibration": calibration,
         "headline": _headline(calibration),
         "remarks": found,
         "summary": Table.of(pd.DataFrame(cells)),
-        "failures": Table.of(failures, ["reason"]) if len(failures) else None,
+        "failures": Table.of(failures.to_frame(), ["reason"]) if len(failures) else None,
         "csv": download(table),
         "options": call_options(calibration.settings, checked_settings(seed=0)),
     }

@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
+import re
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from bayescope.inference.checks.records import Assessment, Loo, Predictive
+from bayescope.inference.findings import listed
 from bayescope.inference.posterior.convergence import MAX_R_HAT, MIN_BFMI, MIN_ESS
 from bayescope.inference.results import Comparison, Description
 from bayescope.inference.settings import checked_settings
 from bayescope.reports import tables
 from bayescope.reports.charts import catalogue
 from bayescope.reports.charts.computation import worst_mixed
+from bayescope.reports.charts.forests import MAX_NAMED
 from bayescope.reports.differences import MAX_GAP
 from bayescope.reports.pages.page import Page, Table, call_options, download
 from bayescope.reports.selection import answered, labels_of, main_parameters
@@ -31,8 +34,11 @@ def page(result: Comparison, assessment: Assessment) -> Page:
     rest = everything[everything.index.isin(methods, "method") & ~everything.index.isin(main, "parameter")]
     estimates = tables.estimates(result, main) if main else None
     statuses = everything.index.get_level_values("method").map({method: fit.status for method, fit in result.items()})
+    linked = re.fullmatch(r"(.*) \((\w+, \w+ link)\)", description.title, re.DOTALL)
+    title, family = linked.groups() if linked else (description.title, "")
     variables = {
-        "title": description.title,
+        "title": title,
+        "family": family,
         "result": result,
         "description": description,
         "checks": assessment,
@@ -42,20 +48,20 @@ def page(result: Comparison, assessment: Assessment) -> Page:
         "estimates": _of_methods(estimates, methods),
         "rest": Table.of(tables.side_by_side(rest)) if len(rest) else None,
         "csv": download(everything.assign(status=statuses)),
-        **_effects(assessment.marginal_effects, [chart.title for chart in charts["marginal_effects"]], methods),
+        **_effects(assessment.marginal_effects, [chart.title for chart in charts["marginal_effects"]], result),
         "sensitivity": _sensitivity(assessment.sensitivity, main_parameters(result, _MAX_CHECKED)),
         "penalty": _penalty(assessment.prior_influence),
         "posterior_statistics": _statistics(assessment.posterior_predictive),
         "prior_statistics": _statistics(assessment.prior_predictive),
         "high_k": _high_k(assessment.loo),
         "held_out": _held_out(assessment.held_out),
-        "convergence": _convergence(result),
+        "convergence": _convergence(result, main),
         "optima": _optima(result),
         "definitions": _definitions(description),
         "priors": Table.of(pd.Series(description.priors, name="prior").rename_axis("for").to_frame(), ["prior"]),
         "dropped": [str(row) for row in description.dropped_rows[:_MAX_DROPPED]],
         "options": call_options(result.settings, checked_settings(seed=0)),
-        "limits": {"gap": MAX_GAP, "r_hat": MAX_R_HAT, "ess": MIN_ESS, "bfmi": MIN_BFMI},
+        "limits": {"gap": MAX_GAP, "r_hat": MAX_R_HAT, "ess": MIN_ESS, "bfmi": MIN_BFMI, "named": MAX_NAMED},
     }
     return Page("comparison.html", charts, variables)
 
@@ -64,12 +70,15 @@ def _of_methods(table: pd.DataFrame | None, methods: list[str]) -> Table | None:
     return None if table is None else Table.of(table[table.index.isin(methods, "method")])
 
 
-def _effects(effects: object, drawn: list[str], methods: list[str]) -> dict[str, Any]:
+def _effects(effects: object, drawn: list[str], result: Comparison) -> dict[str, Any]:
     if not isinstance(effects, pd.DataFrame) or not drawn:
         return {"effects": None}
+    methods = answered(result)
+    values, coefficients = effects["estimate"].xs(methods[0], level="method"), result[methods[0]].estimates["estimate"]
     rest = effects[effects.index.isin(methods, "method") & ~effects.index.isin(drawn, 0)]
     return {
         "effects": _of_methods(tables.rounded(effects.loc[drawn]), methods),
+        "effects_repeat": all(np.isclose(coefficients, value, rtol=1e-6, atol=0).any() for value in values),
         "more_effects": Table.of(tables.rounded(rest)) if len(rest) else None,
         "effects_csv": download(effects),
     }
@@ -86,7 +95,14 @@ def _sensitivity(table: object, main: list[str]) -> Table | None:
 
 
 def _penalty(path: object) -> str:
-    return path.attrs.get("penalty", "") if isinstance(path, pd.DataFrame) else ""
+    """The definition of the penalty that a ridge or lasso prior amounts to, and its value for these data."""
+    if not isinstance(path, pd.DataFrame) or "penalty" not in path:
+        return ""
+    values = path["penalty"][path.index.get_level_values("data_weight") == 1].dropna().droplevel("data_weight")
+    texts = values.map(number)
+    each = [f"{text} for {label}" for label, text in texts.items()]
+    stated = texts.iloc[0] if texts.nunique() == 1 else listed(each)
+    return f"{path.attrs['penalty']} For your data it is {stated}." if stated else ""
 
 
 def _statistics(check: object) -> Table | None:
@@ -124,12 +140,13 @@ def _held_out(scores: pd.DataFrame | None) -> Table | None:
     return Table.of(scores.map(lambda value: fixed(value, 4)).rename(columns=headings))
 
 
-def _convergence(result: Comparison) -> Table | None:
+def _convergence(result: Comparison, main: list[str]) -> Table | None:
     if "nuts" not in answered(result):
         return None
     table = worst_mixed(result["nuts"])
-    table = table if len(table) > _MAX_CHECKED else table.loc[labels_of(result).intersection(table.index, sort=False)]
-    table = table.head(_MAX_CHECKED).rename_axis("parameter")
+    failing = table.index[(table["r_hat"] > MAX_R_HAT) | (table[["ess_bulk", "ess_tail"]].min(axis=1) < MIN_ESS)]
+    labels = labels_of(result)
+    table = table.loc[labels[labels.isin([*main, *failing[:_MAX_CHECKED]]) & labels.isin(table.index)]]
     cells = {
         "R-hat": table["r_hat"].map(lambda value: fixed(value, 3)),
         "bulk ESS": table["ess_bulk"].map(lambda value: fixed(value, 0)),
@@ -166,7 +183,7 @@ def _definitions(description: Description) -> Table:
         variable.name: {
             "role": "likelihood" if variable.role == "observed" else variable.role,
             "size": " × ".join(f"{length:,}" for length in variable.shape) or "1",
-            "definition": variable.definition,
+            "definition": variable.definition.replace("<constant>", "…"),
         }
         for variable in description.variables
         if variable.role != "data"

@@ -11,6 +11,7 @@ from bayescope.reports.charts import catalogue
 from bayescope.reports.charts.forests import MAX_DRAWN, MAX_NAMED
 from bayescope.reports.many_selection import shared_findings
 from bayescope.reports.pages.page import MAX_ROWS, Page, Table, call_options, download
+from bayescope.reports.text import without_folders
 
 
 def page(many: ManyFits) -> Page:
@@ -25,12 +26,16 @@ def page(many: ManyFits) -> Page:
     ]
     by_fit = {(name, method): status for name, one in many.summaries.items() for method, status in one.statuses.items()}
     table = table.assign(status=[by_fit[name, method] for name, _, method in table.index])
-    failures = pd.DataFrame({"reason": list(many.failures.values())}, pd.Index(map(str, many.failures), name="name"))
+    failures = pd.DataFrame(
+        {"reason": list(map(without_folders, many.failures.values()))}, pd.Index(map(str, many.failures), name="name")
+    )
     variables = {
-        "title": many.title,
+        "title": many.title
+        if len({one.title for one in many.summaries.values()}) == 1
+        else "One model, many data sets",
         "many": many,
         "counts": {method: column.value_counts().to_dict() for method, column in statuses.items()},
-        "codings": set(summary.codings for summary in many.summaries.values()),
+        "codings": {summary.codings for summary in many.summaries.values()},
         "observations": sum(summary.observations for summary in many.summaries.values()),
         "shared": shared_findings(many),
         "doubtful": Table.of(doubtful.assign(findings=codes), ["findings"], list(doubtful)) if len(doubtful) else None,

@@ -96,7 +96,6 @@ def _templates() -> jinja2.Environment:
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         finalize=lambda value: value if isinstance(value, Markup) else text.printable(value, keep="\n"),
-        trim_blocks=True,
         lstrip_blocks=True,
     )
     templates.globals |= {"COLOURS": COLOURS, "MARKERS": MARKERS, "LEVEL": f"{LEVEL:.0%}"}
@@ -109,6 +108,7 @@ def _templates() -> jinja2.Environment:
         "key": _key_of,
         "listed": listed,
         "named": text.named,
+        "without_folders": text.without_folders,
         "number": lambda *values: text.typeset(text.number(*values)),
     }
     return templates
