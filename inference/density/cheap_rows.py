@@ -12,8 +12,8 @@ from pytensor.graph import Variable
 from pytensor.tensor.random.basic import BernoulliRV, BinomialRV, NormalRV, PoissonRV
 from scipy.special import gammaln
 
-from bayescope.inference.density.count_terms import binomial_sum, poisson_sum
 from bayescope.inference.density.predictor import Predictors, Term, as_scalar
+from bayescope.inference.density.row_sums import binomial_sum, poisson_sum, sum_of_squares
 from bayescope.inference.density.space import Space
 
 _QR_ROWS = 20_000  # at a time, so that the working copy stays small
@@ -35,15 +35,12 @@ def _gaussian(reader: Predictors, y: np.ndarray, mean: Variable, sd: Variable) -
     if not all(sd.type.broadcastable):
         return None
     terms = _finite(reader.terms(mean))
-    if terms is None:
-        squares = pt.sum(pt.sqr(y - mean))
-    else:
-        squares = _sum_of_squares([*terms, Term(-y[:, None], None)])
+    squares = pt.sum(pt.sqr(y - mean)) if terms is None else _rotated_squares([*terms, Term(-y[:, None], None)])
     sd = as_scalar(sd).astype("float64")
     return pt.switch(sd > 0, -0.5 * squares / pt.sqr(sd) - len(y) * (pt.log(sd) + np.log(2 * np.pi) / 2), -np.inf)
 
 
-def _sum_of_squares(terms: list[Term]) -> Variable:
+def _rotated_squares(terms: list[Term]) -> Variable:
     """The squared length of the terms' sum. Rotating the rows leaves it unchanged, and makes most of them zero.
 
     Within each cell of rows that share their groups, one row per group-effect column is left. All the other rows hold
@@ -53,32 +50,28 @@ def _sum_of_squares(terms: list[Term]) -> Variable:
     blocks = [*dense, offset[:, None]]
     total: Variable | float = 0.0
 
-    def residuals(columns: np.ndarray) -> Variable:
-        last = np.ascontiguousarray(columns[:, -1])
-        return (
-            pt.constant(last)
-            if coefficients is None
-            else pt.dot(np.ascontiguousarray(columns[:, :-1]), coefficients) + last
-        )
+    def squares(columns: np.ndarray, effects: list[Term]) -> Variable:
+        rest = sum((term.graph() for term in effects), pt.constant(np.ascontiguousarray(columns[:, -1])))
+        return sum_of_squares(np.ascontiguousarray(columns[:, :-1].T), coefficients, rest)
 
     if grouped:
         cells, first = _cells([np.asarray(term.index) for term in grouped])
         distinct = list({term.columns.tobytes(): j for j, term in enumerate(grouped)}.values())
         if 2 * len(first) * len(distinct) > len(offset):
-            return pt.sum(pt.sqr(pt.add(residuals(np.hstack(blocks)), *(term.graph() for term in grouped))))
+            return squares(np.hstack(blocks), grouped)
         table = np.asfortranarray(np.hstack([*(term.columns for term in grouped), *blocks]))
         rotated = np.vstack([_rotated_out(table, j, cells, grouped[j].columns[:, 0]) for j in distinct])
         kept = [
             replace(term, columns=rotated[:, [j]], index=np.tile(np.asarray(term.index)[first], len(distinct)))
             for j, term in enumerate(grouped)
         ]
-        total = pt.sum(pt.sqr(pt.add(residuals(rotated[:, len(grouped) :]), *(term.graph() for term in kept))))
+        total = squares(rotated[:, len(grouped) :], kept)
         blocks = [table[:, len(grouped) :]]
 
     triangle = np.empty((0, sum(block.shape[1] for block in blocks)))
     for at in range(0, len(offset), _QR_ROWS):
         triangle = np.linalg.qr(np.vstack([triangle, np.hstack([b[at : at + _QR_ROWS] for b in blocks])]), mode="r")
-    return total + pt.sum(pt.sqr(residuals(triangle)))
+    return total + squares(triangle, [])
 
 
 def _rotated_out(table: np.ndarray, j: int, cells: np.ndarray, original: np.ndarray) -> np.ndarray:
@@ -123,13 +116,13 @@ def _merged(
     kept = [replace(term, columns=term.columns[first], index=np.asarray(term.index)[first]) for term in grouped]
     rest = sum((term.graph() for term in kept), pt.constant(offset[first]))
     totals = np.stack([np.bincount(cells, count) for count in counts])
-    return design, pt.zeros(0) if coefficients is None else coefficients, rest, totals
+    return design, coefficients, rest, totals
 
 
-def _split(terms: list[Term]) -> tuple[list[Term], tuple[list[np.ndarray], Variable | None], np.ndarray]:
+def _split(terms: list[Term]) -> tuple[list[Term], tuple[list[np.ndarray], Variable], np.ndarray]:
     """The group-effect terms, the other columns with all their coefficients, and the offset."""
     dense = [term for term in terms if term.coefficients is not None and term.index is None]
-    coefficients = pt.concatenate([term.coefficients for term in dense]).astype("float64") if dense else None
+    coefficients = pt.concatenate([term.coefficients for term in dense]).astype("float64") if dense else pt.zeros(0)
     offset = sum((term.columns[:, 0] for term in terms if term.coefficients is None), np.zeros(len(terms[0].columns)))
     return [term for term in terms if term.index is not None], ([term.columns for term in dense], coefficients), offset
 

@@ -28,7 +28,7 @@ from pytensor.tensor.basic import Alloc
 from pytensor.tensor.elemwise import Elemwise
 
 from bayescope.inference.density.graphs import graph_hash, substitute
-from bayescope.inference.density.native import ENTRY, pointer
+from bayescope.inference.density.native import ENTRY, pointer, store
 
 Finish = Callable[[list[Variable], list[Variable], list[Variable]], list[Variable]]
 
@@ -36,7 +36,7 @@ Finish = Callable[[list[Variable], list[Variable], list[Variable]], list[Variabl
 _STRUCTURAL_NUMBERS = (0, 1, -1, 0.5, -0.5, np.inf, -np.inf)
 _OWN_OPS = ("pytensor.", "pymc.", "bayescope.")
 _BUILD = hashlib.sha256(
-    b"".join(Path(__file__).with_name(name).read_bytes() for name in ("kernel.py", "count_terms.py"))
+    b"".join(Path(__file__).with_name(name).read_bytes() for name in ("kernel.py", "native.py", "row_sums.py"))
     + " ".join(map(version, ("pytensor", "pymc", "numba"))).encode()
 ).hexdigest()
 
@@ -145,16 +145,16 @@ def _compile(arguments: list[Variable], blocks: int, outputs: Callable[[], list[
         position += 1 + var.ndim
     source = (
         "def entry(point, out, table):\n"
-        f"    arguments = (out, {', '.join(views)})\n"  # inside `try`, numba cannot build a long tuple
+        f"    arguments = ({', '.join(views)},)\n"  # inside `try`, numba cannot build a long tuple
         "    try:\n"
-        "        write(*arguments)\n"
+        "        store(out, graph(*arguments))\n"
         "    except Exception:\n"
         "        return 1\n"
         "    return 0\n"
     )
 
-    def entry(write: Any) -> Any:
-        scope = {"numba": numba, "np": np, "pointer": pointer, "write": write, "__name__": __name__}
+    def entry(graph: Any) -> Any:
+        scope = {"numba": numba, "np": np, "pointer": pointer, "graph": graph, "store": store, "__name__": __name__}
         return numba.cfunc(ENTRY, cache=name is not None)(
             compile_numba_function_src(source, "entry", scope, cache_key=name)
         )
@@ -166,26 +166,17 @@ def _compile(arguments: list[Variable], blocks: int, outputs: Callable[[], list[
             pass
     # With fast maths, fresh code and the same code from the cache round differently, and a seed would not repeat.
     with pytensor.config.change_flags(numba__fastmath=False):
-        write = _writer(arguments, outputs())
-    return entry(write)
+        graph = _numba_function(arguments, outputs())
+    return entry(graph)
 
 
-def _writer(arguments: list[Variable], outputs: list[Variable]) -> Any:
-    """A numba function of (out, *arguments) that evaluates the graph and writes its outputs."""
-    from pytensor.link.numba.dispatch.basic import numba_funcify_ensure_cache, numba_njit
+def _numba_function(arguments: list[Variable], outputs: list[Variable]) -> Any:
+    """The graph as PyTensor rewrites it for numba. Every function wrapped round it would optimise all of it again."""
+    from pytensor.link.numba.dispatch.basic import numba_funcify_FunctionGraph
 
     mode = NUMBA.including("local_check_parameter_to_ninf_switch")
     borrowed = [pytensor.Out(var.astype("float64"), borrow=True) for var in outputs]
     function = pytensor.function(
         [pytensor.In(var, borrow=True, mutable=False) for var in arguments], borrowed, mode, on_unused_input="ignore"
     )
-    graph, _ = numba_funcify_ensure_cache(function.maker.fgraph)
-    names = ", ".join(f"a{i}" for i in range(len(arguments)))
-    lines = [f"def write(out, {names}):", f"    results = graph({names})", "    at = 0"]
-    for i, var in enumerate(outputs):
-        lines.append(f"    result = results[{i}]")
-        for axis in range(var.ndim):
-            lines.append(f"{'    ' * (axis + 1)}for i{axis} in range(result.shape[{axis}]):")
-        index = "".join(f"i{axis}, " for axis in range(var.ndim))
-        lines.append(f"{'    ' * (var.ndim + 1)}out[at] = result[({index})]; at += 1")
-    return numba_njit(compile_numba_function_src("\n".join(lines), "write", {"graph": graph, "__name__": __name__}))
+    return numba_funcify_FunctionGraph(function.maker.fgraph)[0]

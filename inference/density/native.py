@@ -9,6 +9,7 @@ import numba
 import numpy as np
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 from numba.extending import intrinsic
 
 _DOUBLES, _INTEGERS = types.CPointer(types.float64), types.CPointer(types.int64)
@@ -44,6 +45,22 @@ def _call(_context: Any, entry: Any, point: Any, out: Any, table: Any) -> Any:
         )
 
     return types.int64(*[types.int64] * 4), generate
+
+
+@intrinsic
+def store(_context: Any, out: Any, arrays: Any) -> Any:
+    """Write a tuple of arrays to the pointer `out`, one after another in C order."""
+
+    def generate(context: Any, builder: Any, _signature: Any, values: Any) -> None:
+        place = cgutils.alloca_once_value(builder, values[0])
+        for kind, value in zip(arrays, cgutils.unpack_tuple(builder, values[1]), strict=True):
+            array = context.make_array(kind)(context, builder, value)
+            with cgutils.loop_nest(builder, cgutils.unpack_tuple(builder, array.shape), cgutils.intp_t) as index:
+                here = builder.load(place)
+                builder.store(builder.load(cgutils.get_item_pointer(context, builder, kind, array, index)), here)
+                builder.store(cgutils.gep(builder, here, 1), place)
+
+    return types.void(out, arrays), generate
 
 
 def _each(entry: int, table: int, count: int, points: int, size: int, outs: int, width: int) -> None:

@@ -1,7 +1,8 @@
-"""Binomial and Poisson log-likelihoods with their gradients, in one pass over the design.
+"""Sums over the rows of a linear predictor, with their gradients, in one pass over the design.
 
-Their cost is the exponential and logarithm of every row. The C library's take one number at a time; written here as
-polynomials, they run on whole vector registers, several times faster and as accurately.
+The cost of a binomial or Poisson likelihood is the exponential and logarithm of every row. The C library's take one
+number at a time; written here as polynomials, they run on whole vector registers, several times faster and as
+accurately.
 """
 
 from __future__ import annotations
@@ -21,7 +22,7 @@ from pytensor.graph import Apply, Op, Variable
 from pytensor.link.numba.dispatch.basic import register_funcify_default_op_cache_key
 
 _BLOCK = 512  # rows at a time, so that a block of the design is still in cache for the gradient
-_BINOMIAL, _POISSON = 0, 1
+_BINOMIAL, _POISSON, _SQUARES = range(3)
 _EXP_SERIES = np.array([1 / math.factorial(k) for k in reversed(range(14))])  # to 4e-18 within log(2) / 2 of 0
 _ATANH_SERIES = np.array([2 / (2 * k + 1) for k in reversed(range(17))])  # to 2e-18 within 1/3 of 0
 _LOG_2_HIGH, _LOG_2_LOW = 6.93147180369123816490e-01, 1.90821492927058770002e-10
@@ -31,12 +32,17 @@ _inlined = numba.njit(fastmath={"contract"}, forceinline=True, no_cpython_wrappe
 
 def binomial_sum(design: np.ndarray, coefficients: Variable, rest: Variable, counts: np.ndarray) -> Variable:
     """The sum of successes x log p + failures x log(1 - p), where logit p = coefficients @ design + rest."""
-    return _CountSum()(_code(_BINOMIAL), design, coefficients, rest, counts)[0]
+    return _RowSum()(_code(_BINOMIAL), design, coefficients, rest, counts)[0]
 
 
 def poisson_sum(design: np.ndarray, coefficients: Variable, rest: Variable, counts: np.ndarray) -> Variable:
     """The sum of events x log m - rows x m, where log m = coefficients @ design + rest."""
-    return _CountSum()(_code(_POISSON), design, coefficients, rest, counts)[0]
+    return _RowSum()(_code(_POISSON), design, coefficients, rest, counts)[0]
+
+
+def sum_of_squares(design: np.ndarray, coefficients: Variable, rest: Variable) -> Variable:
+    """The squared length of coefficients @ design + rest."""
+    return _RowSum()(_code(_SQUARES), design, coefficients, rest, np.empty((2, 0)))[0]
 
 
 def _code(family: int) -> np.ndarray:
@@ -92,6 +98,10 @@ def _sum_rows(
                 rare = trials * share * (2 + odds)
                 total -= trials * _log_of_ratio(share * (1 + odds)) + abs(eta) * (failures if eta > 0 else successes)
                 out[at + i] = rare - failures if eta > 0 else successes - rare
+        elif family == _SQUARES:
+            for i in range(count):
+                total += out[at + i] ** 2
+                out[at + i] *= 2
         else:
             for i in range(count):
                 eta, events = out[at + i], counts[first + i]
@@ -112,7 +122,7 @@ def _loop() -> Any:
     return numba.cfunc(signature, cache=True, fastmath={"reassoc", "contract"}, error_model="numpy")(_sum_rows)
 
 
-class _CountSum(Op):
+class _RowSum(Op):
     __props__ = ()
 
     def make_node(self, *inputs: Any) -> Apply:
@@ -157,6 +167,6 @@ def _evaluate(code: Any, design: Any, coefficients: Any, rest: Any, counts: Any)
     return out[:1].reshape(()), out[1 : 1 + columns], out[1 + columns :]
 
 
-@register_funcify_default_op_cache_key(_CountSum)
+@register_funcify_default_op_cache_key(_RowSum)
 def _funcify(_op: Op, **_: Any) -> Any:
     return _evaluate
