@@ -55,8 +55,7 @@ def _frame(index: pd.Index, columns: pd.Index, values: list[Any], attrs: dict[st
 def _dataset_parts(dataset: xr.Dataset) -> list[Any]:
     def triples(variables: Mapping[Any, xr.DataArray]) -> dict[Any, Any]:
         return {
-            name: (one.dims, dataset.indexes[name] if (name,) == one.dims and name in dataset.indexes else one.values)
-            + (one.attrs,)
+            name: (one.dims, dataset.indexes.get(name, one.values) if (name,) == one.dims else one.values, one.attrs)
             for name, one in variables.items()
         }
 

@@ -16,6 +16,8 @@ def assess(result: Comparison | Fit) -> Assessment:
     """Run each check that has not been run, and keep it in the result. One that cannot be computed is `Skipped`."""
     comparison = as_comparison(result)
     records = {name: _guarded(partial(attempt, comparison, name)) for name in CHECKS}
+    if has_model(comparison):
+        comparison.checks.update(records)
     effects = None if comparison.description.spec is None else _guarded(partial(_marginal_effects, comparison))
     return Assessment(**records, marginal_effects=effects, held_out=comparison.checks.get("held_out"))
 

@@ -15,16 +15,16 @@ from bayescope.inference.checks.priors import PriorDraws
 from bayescope.inference.checks.records import Evidence
 from bayescope.inference.checks.simulation import Conditionals
 from bayescope.inference.density.graphs import without_checks
-from bayescope.inference.density.model import Density
+from bayescope.inference.density.model import Density, Target
 from bayescope.inference.findings import Finding
 from bayescope.inference.results import Comparison
 from bayescope.models.errors import InputError
 
-# The work (see `Kernel.work`) to spend on each of the two samples, about half a second, and the limits on their size.
-_BUDGET, _FEWEST, _MOST = 5e8, 100, 20_000
+# The samples grow through these sizes until the error is small, as far as this work (see `Kernel.work`) allows.
+_SIZES, _FEWEST, _BUDGET = (1_000, 4_000, 16_000), 100, 5e8
 _MAX_DENSE = 1_200  # dimensions, past which the Gaussian has no correlations
 _PRIOR_DRAWS = 500
-_ROUGH, _UNUSABLE = 0.1, 0.5  # errors, in nats
+_PRECISE, _ROUGH, _UNUSABLE = 0.002, 0.1, 0.5  # errors, in nats
 
 LogDensity = Callable[[np.ndarray], np.ndarray]
 
@@ -48,7 +48,6 @@ class _Gaussian:
 
 
 def evidence(result: Comparison, rng: np.random.Generator) -> Evidence:
-    """The first half of each chain shapes the Gaussian, and the second half crosses the bridge."""
     draws = Draws(result, "The evidence", ("nuts",))
     density = draws.density
     if objection := PriorDraws(Conditionals(density), _PRIOR_DRAWS, rng).objection():
@@ -63,12 +62,24 @@ def evidence(result: Comparison, rng: np.random.Generator) -> Evidence:
         return np.where(np.isfinite(values), values, -np.inf)
 
     work = density.kernel.work if smooth else 50 * (density.description.observations + density.size)
-    count, half = int(np.clip(_BUDGET / (work + 50 * density.size), _FEWEST, _MOST)), chains.shape[1] // 2
-    early, late = chains[:, :half].reshape(-1, density.size), chains[:, half:]
-    late = late[:, spaced(late.shape[1], count / len(late))].reshape(-1, density.size)
+    affordable = int(np.clip(_BUDGET / (work + 50 * density.size), _FEWEST, _SIZES[-1]))
+    for count in sorted({min(size, affordable) for size in _SIZES}):
+        estimate, error = _estimate(log_density, density.target() if smooth else None, chains, count, rng)
+        if error < _PRECISE:
+            break
+    return Evidence(estimate, error, (*draws.findings, *_findings(error)))
+
+
+def _estimate(
+    log_density: LogDensity, target: Target | None, chains: np.ndarray, count: int, rng: np.random.Generator
+) -> tuple[float, float]:
+    """The first half of each chain shapes the Gaussian, and up to `count` draws of the second half cross the bridge."""
+    half, size = chains.shape[1] // 2, chains.shape[2]
+    early, late = chains[:, :half].reshape(-1, size), chains[:, half:]
+    late = late[:, spaced(late.shape[1], count / len(late))].reshape(-1, size)
     at_late = log_density(late)
-    scored = early[spaced(len(early), max(count, min(2 * density.size, 10 * count)))]
-    candidates = list(_gaussians(early, scored, density.target()(scored)[1] if smooth else None))
+    scored = early[spaced(len(early), max(count, min(2 * size, 10 * count)))]
+    candidates = _gaussians(early, scored, target(scored)[1] if target else None)
     gaussian = min(candidates, key=lambda one: np.std(at_late - one.log_density(late)))
 
     def log_ratios(points: np.ndarray, values: np.ndarray) -> np.ndarray:
@@ -77,8 +88,7 @@ def evidence(result: Comparison, rng: np.random.Generator) -> Evidence:
 
     batches = (gaussian.draw(min(1000, count - first), rng) for first in range(0, count, 1000))
     proposed = np.concatenate([log_ratios(points, log_density(points)) for points in batches])
-    estimate, error = _bridge(log_ratios(late, at_late).reshape(len(chains), -1), proposed)
-    return Evidence(estimate, error, (*draws.findings, *_findings(error)))
+    return _bridge(log_ratios(late, at_late).reshape(len(chains), -1), proposed)
 
 
 def _compiled(density: Density) -> LogDensity:
@@ -154,6 +164,8 @@ def _bridge(posterior: np.ndarray, proposed: np.ndarray) -> tuple[float, float]:
     def effective(values: np.ndarray) -> float:
         return float(np.fmin(array_stats.ess(values, method="mean"), values.size))
 
+    if not np.isfinite(proposed).any():
+        return np.nan, np.inf
     odds = np.log(effective(posterior) / len(proposed))
 
     def shares(estimate: float) -> tuple[np.ndarray, np.ndarray]:

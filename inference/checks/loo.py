@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
@@ -72,7 +73,7 @@ def loo(result: Comparison, _rng: np.random.Generator, subsample: bool = True) -
         used = np.union1d(sampled, certain)
     else:
         certain = used
-    chosen = [used[(used >= a) & (used < b)] - a for a, b in zip(starts, starts[1:], strict=False)]
+    chosen = [used[(used >= a) & (used < b)] - a for a, b in pairwise(starts)]
 
     count = len(draws.points)
     work = sum(part.work(len(own), count) for part, own in zip(parts, chosen, strict=True))
@@ -113,6 +114,11 @@ def _parts(draws: Draws) -> list[_Part]:
         raise InputError(
             f"Cross-validation needs each observation's own likelihood, but the Potential {listed(summed)} is one "
             "number. Leave out the sum, so that it has a value for each observation."
+        )
+    if torn := [one.name for one in variables if one.torn]:
+        raise InputError(
+            f"Some multivariate observations of {listed(torn)} are partly missing, and have no likelihood of their "
+            "own to cross-validate. Leave those rows out."
         )
     if rows is not None and all(one.shape[:1] == (len(rows),) for one in variables):
         return [_Part(variables, by_row=True)]

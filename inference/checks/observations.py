@@ -10,15 +10,16 @@ import pymc as pm
 import pytensor.tensor as pt
 from pymc.distributions.distribution import PartialObservedRV
 from pymc.pytensorf import rewrite_pregrad
-from pytensor.graph import Constant, Variable
+from pytensor.graph import Variable
 from pytensor.graph.traversal import ancestors
 
 from bayescope.inference.checks.draws import Values
-from bayescope.inference.checks.row_graphs import Batched, at, at_draws, folded, for_numpy, frontier, on_rows, widest
-from bayescope.inference.checks.simulation import Conditionals, simulate
+from bayescope.inference.checks.row_graphs import Batched, at, at_draws, folded, frontier, on_rows, widest
+from bayescope.inference.checks.simulation import Conditionals, by_inversion, simulate
 from bayescope.inference.density.graphs import substitute
 
 _FEW_ROWS = 300  # these are cheaper to compute whole than to take apart
+_SIMULATED_VALUES = 10_000_000  # of the parameters that are held for a sampler
 _WRONG_GUESS = (AssertionError, IndexError, NotImplementedError, TypeError, ValueError)
 
 
@@ -30,6 +31,7 @@ class Observed:
         values: Its values, NaN where they are missing. A Potential has none.
         shape: That of its log-likelihood, which has one term for a multivariate observation.
         cells: The flat positions in `shape` that were observed.
+        torn: Whether a multivariate observation lacks some of its values but not all.
         separable: Whether some rows can be computed without the others.
         work: The most values that an array holds while the whole log-likelihood of one draw is computed.
     """
@@ -37,23 +39,26 @@ class Observed:
     def __init__(self, model: Conditionals, var: Variable, draws: Values) -> None:
         self.model, self.name, self._example = model, var.name, model.example(draws)
         self.values = model.density.layout.observations.get(var.name)
-        self.outcome, missing = model.of(var), None
-        if self.values is not None and isinstance(var.owner.op, PartialObservedRV):
-            whole, mask = self.outcome.owner.inputs[:2]
-            self.name = var.name.removesuffix("_observed")
-            if whole.owner.op.ndim_supp == 0:
-                missing = at([mask], {})[0]
-                filled = np.full(missing.shape, self.values[0])
-                filled[~missing] = self.values
-                self.outcome, self.values = whole, filled
+        self.outcome, present = model.of(var), None
+        named, stem = model.density.model.named_vars, var.name.removesuffix("_observed")
+        if self.values is not None and stem != var.name and f"{stem}_unobserved" in named:
+            self.name, present = stem, self._present(var, named[stem], named[f"{stem}_unobserved"])
+            self.outcome, filled = (
+                _with_missing_rows(self.outcome, present.shape),
+                np.resize(self.values, present.shape),
+            )
+            filled[present] = self.values.ravel()
+            self.values = filled
         self._index = pt.lvector()
         self._graph = self._prepared(self.outcome if self.values is None else _log_terms(self.outcome, self.values))
         (whole,) = at([self._graph], self._example)
         self.shape, self.work = whole.shape, widest([self._graph], self._example)
-        self.cells = np.arange(whole.size) if missing is None else np.flatnonzero(~missing)
+        self.cells, self.torn = np.arange(whole.size), False
         self.separable = bool(whole.ndim) and len(whole) > _FEW_ROWS and self._is_separable(whole)
-        if missing is not None:
-            self.values = np.where(missing, np.nan, self.values)
+        if present is not None and self.values is not None:
+            self.values, by_cell = np.where(present, self.values, np.nan), present.reshape(whole.size, -1)
+            self.cells = np.flatnonzero(by_cell.all(axis=1))
+            self.torn = len(self.cells) < by_cell.any(axis=1).sum()
 
     def log_likelihood(self, draws: Values, value: int | None = None) -> Callable[[np.ndarray], np.ndarray]:
         """A function from flat positions to their log-likelihood, shape (draws, positions), that threads may share.
@@ -66,15 +71,15 @@ class Observed:
             graph = self._prepared(pm.logp(self.outcome, np.full(self.shape, value)))
         if self.separable:  # what no row enters, such as the group effects, is computed once
             graph = on_rows(graph, rows, self._index)
-            early = [var for var in frontier([graph], [self._index]) if feed.keys() & set(ancestors([var]))]
+            early = self._early(graph)
             inputs = {var: var.type() for var in early}
             feed = dict(zip(inputs.values(), at_draws(early, feed, count), strict=True))
             (graph,) = substitute([graph], inputs)
         function, width = Batched(list(feed), [graph], [self._index]), int(np.prod(self.shape)) // rows
 
         def at_cells(cells: np.ndarray) -> np.ndarray:
-            index, within = np.unique(cells // width, return_inverse=True)
-            columns, size = within * width + cells % width, max(1, self.work * len(index) // rows)
+            index, columns = _within_rows(cells, width)
+            size = max(1, self.work * len(index) // rows)
             whole = np.array_equal(columns, np.arange(len(index) * width))
 
             def keep(piece: np.ndarray) -> np.ndarray:
@@ -84,17 +89,18 @@ class Observed:
 
         return at_cells
 
-    def simulate(self, draws: Values, rows: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """New values of these rows for each draw."""
-        feed, graph = self.model.feed(draws), folded(self.outcome, self._example)
-        count = len(next(iter(feed.values())))
-        if not graph.ndim or len(rows) == np.shape(self.values)[0]:
-            return simulate(graph, feed, count, rng)
+    def simulate(self, draws: Values, cells: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """For each draw, new values at these flat positions of `values`."""
+        feed, graph = self.model.feed(draws), folded(by_inversion(self.outcome), self._example)
+        count, work = len(next(iter(feed.values()))), self.work
         if self.separable:
-            return simulate(on_rows(graph, self.shape[0], pt.constant(rows)), feed, count, rng)
-        step = max(1, 2_000_000 // self.work)
+            width = np.size(self.values) // self.shape[0]
+            rows, cells = _within_rows(cells, width)
+            graph, work = on_rows(graph, self.shape[0], pt.constant(rows)), work * len(rows) // self.shape[0]
+        step = max(1, _SIMULATED_VALUES // max(1, work))
         parts = [{var: array[i : i + step] for var, array in feed.items()} for i in range(0, count, step)]
-        return np.concatenate([simulate(graph[rows], part, len(next(iter(part.values()))), rng) for part in parts])
+        chosen = graph.ravel()[cells]
+        return np.concatenate([simulate(chosen, part, len(next(iter(part.values()))), rng) for part in parts])
 
     def axis(self, axis: int, length: int) -> pd.Index:
         """The labels along one axis: the rows of the user's table, the model's coordinates, or positions."""
@@ -113,18 +119,44 @@ class Observed:
 
     def _prepared(self, graph: Variable) -> Variable:
         """Stabilised as the sampled density is, so that no probability rounds to 0."""
-        (graph,) = for_numpy([folded(graph, self._example)])
-        if isinstance(graph, Constant):
-            return graph
-        return folded(for_numpy(rewrite_pregrad([graph]))[0], self._example)
+        return folded(rewrite_pregrad([folded(graph, self._example)])[0], self._example)
+
+    def _present(self, observed: Variable, whole: Variable, missing: Variable) -> np.ndarray:
+        """Which values of a variable were observed, read from how PyMC joins them with the missing ones."""
+        assert self.values is not None
+        ones = pt.constant(np.ones(self.values.shape, observed.dtype))
+        marks = {observed: ones, missing: pt.zeros(missing.shape, missing.dtype)}
+        return at([self.model.of(substitute([whole], marks)[0])], self._example)[0] == 1
+
+    def _early(self, graph: Variable) -> list[Variable]:
+        return [var for var in frontier([graph], [self._index]) if self._example.keys() & set(ancestors([var]))]
 
     def _is_separable(self, whole: np.ndarray) -> bool:
         index = np.random.default_rng(0).choice(len(whole), _FEW_ROWS // 2, replace=False)
         try:
-            (part,) = at([on_rows(self._graph, len(whole), self._index)], {**self._example, self._index: index})
+            graph = on_rows(self._graph, len(whole), self._index)
+            part, *early = at([graph, *self._early(graph)], {**self._example, self._index: index})
         except _WRONG_GUESS:
             return False
-        return part.shape == whole[index].shape and np.allclose(part, whole[index], 1e-9, 1e-12, equal_nan=True)
+        small = sum(array.size for array in early) <= 10 * self.model.density.size + _FEW_ROWS  # kept for every draw
+        same = part.shape == whole[index].shape and np.allclose(part, whole[index], 1e-9, 1e-12, equal_nan=True)
+        return small and same
+
+
+def _within_rows(cells: np.ndarray, width: int) -> tuple[np.ndarray, np.ndarray]:
+    """The rows that flat positions lie in, and the same positions when only those rows are kept."""
+    rows, within = np.unique(cells // width, return_inverse=True)
+    return rows, within * width + cells % width
+
+
+def _with_missing_rows(outcome: Variable, shape: tuple[int, ...]) -> Variable:
+    """The distribution of a whole variable, from that of its observed part, for which PyMC has indexed it."""
+    node = outcome.owner
+    if isinstance(node.op, PartialObservedRV):
+        return node.inputs[0]
+    parameters = [var if var.type.broadcastable[0] else var.owner.inputs[0] for var in node.op.dist_params(node)]
+    size = shape[: len(shape) - node.op.ndim_supp]
+    return node.op(*parameters, size=size, rng=node.inputs[0], return_next_rng=True)[1]
 
 
 def _log_terms(outcome: Variable, values: np.ndarray) -> Variable:

@@ -6,6 +6,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
@@ -66,7 +67,7 @@ def counts(title: str, y: np.ndarray, simulated: np.ndarray) -> tuple[Panel, Sta
     low = 0 if 0 < low < _COUNT_BINS // 2 else low
     step = -(-(high - low) // _COUNT_BINS)
     starts = np.unique([low, *range(low + 1 if low == 0 else low, high + 1, step)])  # zero has a bin of its own
-    names = [f"{a}" if b == a + 1 else f"{a}–{b - 1}" for a, b in zip(starts, starts[1:], strict=False)]
+    names = [f"{a}" if b == a + 1 else f"{a}–{b - 1}" for a, b in pairwise(starts)]
     names = [f"<{low}", *names, f"{starts[-1]}+"]
     shares = _counts(np.searchsorted(starts, sets, side="right"), len(names)) / len(y)
     table = band(shares, pd.Index(names))

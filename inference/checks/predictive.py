@@ -61,7 +61,15 @@ def _check(
     # A draw of the prior may be too wild to learn the graph's shapes from.
     example = values if posterior else density.values(np.nan_to_num(density.start)[None] + 0.01)
     variables = [Observed(model, rv, example) for rv in density.roles.observed[:MAX_OUTCOMES]]
-    outcomes = [outcome for variable in variables for outcome in _outcomes(variable, values, rng)][:MAX_OUTCOMES]
+    outcomes: list[_Outcome] = []
+    for variable in variables:
+        try:
+            outcomes += _outcomes(variable, values, rng)
+        except NotImplementedError:
+            message = f"No values of {variable.name!r} can be simulated, as its distribution has no usable sampler."
+            doubts += (Finding("no_sampler", (), message, "Give a CustomDist its random= or dist= function."),)
+    if not (outcomes := outcomes[:MAX_OUTCOMES]):
+        raise InputError(f"{doubts[-1].message} {doubts[-1].advice}")
     pictures, tables = [], {}
     for outcome in outcomes:
         own, statistics = _compared(outcome, values if posterior else None)
@@ -84,14 +92,9 @@ def _outcomes(variable: Observed, values: Values, rng: np.random.Generator) -> I
     observed = np.atleast_1d(variable.values)
     width = observed[0].size
     columns = width if observed.ndim == 2 and width <= MAX_OUTCOMES < len(observed) else 1
-    rows = np.sort(rng.permutation(len(observed))[: max(1, MAX_VALUES * columns // width)])
-    try:
-        simulated = variable.simulate(values, rows, rng).astype(float)
-    except NotImplementedError as error:
-        cause = str(error).partition("\n")[0].rstrip(".")
-        raise InputError(f"No values of {variable.name!r} can be simulated: {cause}.") from None
-    simulated = simulated.reshape(len(simulated), -1, columns)
-    cells = (rows[:, None] * width + np.arange(width)).reshape(-1, columns)
+    chosen = np.sort(rng.permutation(observed.size // columns)[:MAX_VALUES])
+    cells = chosen[:, None] * columns + np.arange(columns)
+    simulated = variable.simulate(values, cells.ravel(), rng).astype(float).reshape(-1, *cells.shape)
     coded = _coded(variable)
     title = coded.outcome.node.label if coded else variable.name
     for column, label in enumerate(variable.axis(1, columns)):
@@ -126,6 +129,9 @@ def _compared(outcome: _Outcome, posterior: Values | None) -> tuple[list[Panel],
 def _by_class(outcome: _Outcome, posterior: Values | None) -> tuple[list[Panel], panels.Statistics]:
     sets, coded = np.vstack([outcome.y, outcome.simulated]), _coded(outcome.variable)
     names = (coded and coded.outcome.classes) or tuple(map(str, range(max(2, int(sets.max()) + 1))))
+    if coded and coded.outcome.category and (success := coded.outcome.success):
+        names = (*(level for level in coded.outcome.category.levels if level != success), success)
+        names = names if len(names) == 2 else (f"not {success}", success)
     panel, statistics = panels.classes(outcome.title, outcome.y, outcome.simulated, names)
     pictures = [panel]
     if posterior is not None and len(outcome.y) > _FEW_OBSERVATIONS:

@@ -84,7 +84,7 @@ def _grids(result: Comparison) -> dict[int, np.ndarray]:
     low, high = np.where(finite, numbers, np.inf).min(axis=1), np.where(finite, numbers, -np.inf).max(axis=1)
     lengths = [len(labels) for labels in density_of(result).layout.reported.values()]
     order = np.argsort(np.repeat(lengths, lengths), kind="stable")
-    chosen = order[(low < high)[order]][:MAX_CURVES]
+    chosen = order[(high - low > 1e-12 * np.abs(high))[order]][:MAX_CURVES]
     return {int(i): low[i] + (high[i] - low[i]) * np.linspace(-_MARGIN, 1 + _MARGIN, _POINTS) for i in chosen}
 
 

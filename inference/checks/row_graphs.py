@@ -7,13 +7,17 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 
 import numpy as np
 import pytensor.tensor as pt
+from pymc.distributions.distribution import SymbolicRandomVariable
 from pytensor import scalar
+from pytensor.compile.builders import OpFromGraph
 from pytensor.graph import Constant, Variable, vectorize_graph
 from pytensor.graph.traversal import ancestors, graph_inputs, toposort
 from pytensor.raise_op import CheckAndRaise
 from pytensor.tensor.blockwise import Blockwise
+from pytensor.tensor.linalg.solvers.triangular import SolveTriangular
 from pytensor.tensor.math import Dot
 from pytensor.tensor.shape import Shape, Shape_i, SpecifyShape
+from pytensor.tensor.subtensor import AdvancedSubtensor
 
 from bayescope.inference.density.graphs import numpy_function, substitute
 
@@ -24,7 +28,7 @@ _BATCH_VALUES = 250_000  # in one intermediate array, so that a few of them fit 
 
 
 def at(outputs: Sequence[Variable], example: Example) -> list[np.ndarray]:
-    return numpy_function(list(example), outputs)(*example.values()) if outputs else []
+    return numpy_function(list(example), for_numpy(outputs))(*example.values()) if outputs else []
 
 
 def frontier(outputs: Sequence[Variable], late: Collection[Variable]) -> list[Variable]:
@@ -38,9 +42,9 @@ def frontier(outputs: Sequence[Variable], late: Collection[Variable]) -> list[Va
 
 
 def folded(graph: Variable, example: Example) -> Variable:
-    """`graph` with its shapes, and all that is computed from the data alone, as constants."""
-    nodes = toposort([graph])
-    shapes = [node.outputs[0] for node in nodes if isinstance(node.op, Shape | Shape_i)]
+    """`graph` made ready for NumPy, with its shapes, and all that is computed from the data alone, as constants."""
+    (graph,) = for_numpy([graph])
+    shapes = [node.outputs[0] for node in toposort([graph]) if isinstance(node.op, Shape | Shape_i)]
     (graph,) = substitute([graph], dict(zip(shapes, map(pt.constant, at(shapes, example)), strict=True)))
     varying = [var for var in graph_inputs([graph]) if not isinstance(var, Constant)]
     fixed = [var for var in frontier([graph], varying) if var.owner]
@@ -53,9 +57,19 @@ def on_rows(graph: Variable, rows: int, index: Variable) -> Variable:
     That is a guess, which the caller must check: a length may be the same by chance, or a row may read other rows.
     """
     replaced = {}
+    # In p[arange(rows), y], the first index counts the rows that are left.
+    counters = {
+        var
+        for node in toposort([graph])
+        if isinstance(node.op, AdvancedSubtensor) and len(node.inputs) > 2
+        for var in node.inputs[1:]
+        if isinstance(var, Constant) and np.array_equal(np.ravel(var.data), np.arange(rows))
+    }
     for var in graph_inputs([graph]):
         if isinstance(var, Constant) and isinstance(var.type, pt.TensorType):
-            if rows in var.data.shape:
+            if var in counters:
+                replaced[var] = pt.arange(index.shape[0]).dimshuffle(["x" if n == 1 else 0 for n in var.data.shape])
+            elif rows in var.data.shape:
                 replaced[var] = var[(*[slice(None)] * var.data.shape.index(rows), index)]
             elif var.dtype == "int64" and var.ndim <= 1 and var.data.size <= 4 and rows in var.data:  # a shape
                 lengths = [index.shape[0] if length == rows else length for length in var.data.ravel()]
@@ -80,6 +94,8 @@ def _faster(op: object, inputs: list[Variable], output: Variable) -> Variable | 
     match getattr(op, "scalar_op", op):
         case CheckAndRaise() | SpecifyShape() | scalar.Identity():
             return x
+        case OpFromGraph(inner_outputs=[inner]) as whole if not isinstance(op, SymbolicRandomVariable):
+            return for_numpy(substitute([inner], dict(zip(whole.inner_inputs, inputs, strict=True))))[0]
         case scalar.Softplus():
             return pt.maximum(x, 0) + pt.log1p(pt.exp(-pt.abs(x)))
         case scalar.Log1mexp():
@@ -92,6 +108,11 @@ def _faster(op: object, inputs: list[Variable], output: Variable) -> Variable | 
             x.dtype == "float64" and pt.get_underlying_scalar_constant_value(y, raise_not_constant=False) == 2
         ):
             return pt.sqr(x)
+        case Blockwise(core_op=SolveTriangular(b_ndim=1) as solve) if y.ndim == 2 and x.type.broadcastable[0]:
+            inverse = pt.linalg.inv(
+                pt.tril(x[0]) if solve.lower else pt.triu(x[0])
+            )  # once, in place of a solve per row
+            return None if solve.unit_diagonal else pt.dot(y, inverse.T)
         case Blockwise(core_op=Dot()) if x.ndim == 3 and x.type.broadcastable[0] and y.type.broadcastable[2]:
             return pt.dot(y[..., 0], x[0].T)[..., None]  # one product of matrices, in place of one per draw
     return None
@@ -108,7 +129,7 @@ class Batched:
     ) -> None:
         batch = {var: pt.tensor(dtype=var.dtype, shape=(None, *var.type.shape)) for var in inputs}
         self._inputs, self._ranks = [*batch.values(), *shared], [var.ndim for var in outputs]
-        self._outputs = for_numpy(vectorize_graph(list(outputs), batch))
+        self._outputs = for_numpy(vectorize_graph(for_numpy(outputs), batch))
         self._functions: dict[int, Callable[..., list[np.ndarray]]] = {}
         self._building = threading.Lock()
 

@@ -11,7 +11,9 @@ import pytensor.tensor as pt
 from pymc.distributions.shape_utils import change_dist_size
 from pytensor.compile import Mode
 from pytensor.graph import Variable
+from pytensor.graph.rewriting.db import RewriteDatabaseQuery
 from pytensor.graph.traversal import ancestors, graph_inputs
+from pytensor.tensor.random.basic import CategoricalRV
 from pytensor.tensor.random.type import RandomType
 
 from bayescope.inference.checks.draws import Values
@@ -19,7 +21,7 @@ from bayescope.inference.checks.row_graphs import Example, at_draws, folded, fro
 from bayescope.inference.density.graphs import substitute
 from bayescope.inference.density.model import Density
 
-_NUMPY = Mode("py", pytensor.graph.rewriting.db.RewriteDatabaseQuery(include=["inline_SymbolicRandomVariable"]))
+_NUMPY = Mode("py", RewriteDatabaseQuery(include=["inline_SymbolicRandomVariable"]))
 
 
 class Conditionals:
@@ -83,6 +85,15 @@ def simulate(graph: Variable, draws: Example, count: int, rng: np.random.Generat
         raise NotImplementedError(str(failure))
     missing = np.full(next(iter(results.values())).shape, np.nan)
     return np.stack([results.get(i, missing) for i in range(count)])
+
+
+def by_inversion(outcome: Variable) -> Variable:
+    """The same distribution. For a categorical one, in a form that does not loop over its rows in Python."""
+    if not isinstance(outcome.owner.op, CategoricalRV):
+        return outcome
+    rng, size, p = outcome.owner.inputs
+    chance = pt.random.uniform(size=size, rng=rng, return_next_rng=True)[1]
+    return (chance[..., None] > p.cumsum(axis=-1)[..., :-1]).sum(axis=-1)
 
 
 def _generators(graph: Variable) -> list[Variable]:
