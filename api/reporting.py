@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
     from bayescope.inference.calibration import Calibration
 
-    Result = Comparison | Fit | ManyFits | Calibration | pd.DataFrame
+type Result = Comparison | Fit | ManyFits | Calibration | pd.DataFrame
 
 
 def report(result: Result, path: str | os.PathLike[str]) -> Path:

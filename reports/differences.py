@@ -103,7 +103,8 @@ class Differences:
         if len(gaps) <= _NAMES_IN_A_HEADLINE and len(_names(gaps)) <= _CHARACTERS_IN_A_HEADLINE:
             return _names(gaps)
         total = len(self.apart) + len(self.together)
-        return f"{len(gaps):,} of {counted(total, 'parameter')}"
+        share = "all" if len(gaps) == total > 2 else f"{len(gaps):,} of"
+        return f"{share} {counted(total, 'main parameter' if self.without_effects else 'parameter')}"
 
     def cause(self) -> str:
         """The end of a sentence that names the main causes of the differences, if they account for most of them."""
@@ -180,6 +181,8 @@ class Differences:
             text += f" No cause is given, since {named(doubted)} {'is' if len(doubted) == 1 else 'are'} suspect."
         elif self._sound("mle", "map", "nuts"):
             text += " No single cause is large: small ones add up."
+        elif "mle" in ends and "map" not in self.methods:
+            text += " The prior and the posterior’s shape can each do that; only a MAP could tell which."
         if len(self.unexplained) > 1:
             text += f" Those of {_names(self.unexplained[1:])} are also over {MAX_GAP} sd apart."
         return text

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from bayescope.inference.results import COLUMNS, Comparison
+from bayescope.reports.selection import answered
 from bayescope.reports.text import INTERVAL, NO_NUMBER, fixed, interval, number
 
 _SDS_IN_AN_INTERVAL = 4
@@ -32,7 +33,7 @@ _RANKING: dict[str, tuple[str, Callable[[float], str]]] = {
 def estimates(result: Comparison, labels: list[str]) -> pd.DataFrame:
     """By (parameter, method): the estimate, sd and interval, and the shift and sd ratio if NUTS has estimates."""
     table = rounded(result.table().loc[labels])
-    if "nuts" in result and result["nuts"].has_estimates and len(result) > 1:
+    if "nuts" in (methods := answered(result)) and len(methods) > 1:
         gaps = result.agreement().loc[labels]
         others = gaps.index.get_level_values("method") != "nuts"
         table["shift"] = np.where(others, gaps["shift"].map(partial(fixed, sign="+")), "")
@@ -83,5 +84,5 @@ def _scales(table: pd.DataFrame) -> np.ndarray:
 
 def _cell(value: object) -> str:
     if isinstance(value, float | np.floating):
-        return _tenths(value) if abs(value) >= 100 else number(float(value))
+        return _tenths(float(value)) if abs(float(value)) >= 100 else number(float(value))
     return NO_NUMBER if value is None or value is pd.NA else str(value)

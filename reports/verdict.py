@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -23,6 +24,8 @@ _CHECKS = _MODEL_DOUBTS | {
     "prior_data_conflict": "Prior and data may conflict",
     "high_pareto_k": "Some rows weigh heavily",
 }
+# These only pass a fit's own doubts on to a check, so they stay in that check's section.
+_INHERITED = ("suspect_draws", "approximate_draws", "path_suspect")
 
 
 @dataclass(frozen=True)
@@ -41,7 +44,7 @@ def verdict(result: Comparison, of_checks: Sequence[Finding] = ()) -> Verdict:
     checks = [
         Point(_CHECKS.get(finding.code, "A check is in doubt"), finding.message, finding.advice, finding.status)
         for finding in of_checks
-        if finding.status != "ok"
+        if finding.status != "ok" and finding.code not in _INHERITED
     ]
     of_model = list(dict.fromkeys(point.heading for point in checks if point.heading in _MODEL_DOUBTS.values()))
     return Verdict(
@@ -58,7 +61,7 @@ def _with_status(result: Comparison, status: str) -> list[str]:
 
 def _stated(methods: Sequence[str], status: str) -> str:
     if status == "undefined":
-        return f"There is no {' or '.join(map(str.upper, methods))}{' estimate' * (methods[-1] in ('nuts', 'advi'))}"
+        return f"There is no {named(methods).replace(' and ', ' or ')}{' estimate' * (methods[-1] in ('nuts', 'advi'))}"
     return (
         f"{named(methods)} {'failed' if status == 'failed' else 'is suspect' if len(methods) == 1 else 'are suspect'}"
     )
@@ -98,7 +101,8 @@ def _doubts(result: Comparison, found: list[Remark], differences: Differences) -
                 heading = differences.advi_fault(finding.parameters[0])
             elif methods == ("mle",) and finding.code in _PRIOR_DECIDES and finding.parameters and answered(result):
                 sentences.append(f"The other estimates of {listed(finding.parameters)} therefore rest on the prior.")
-        text, advice = " ".join(sentences), " ".join(dict.fromkeys(finding.advice for finding in findings))
+        steps = (step for finding in findings for step in re.split(r"(?<=\.) ", finding.advice))
+        text, advice = " ".join(sentences), " ".join(dict.fromkeys(steps))
         yield Point(heading, without_folders(text) if status == "failed" else text, advice, status)
 
 
@@ -110,12 +114,13 @@ def _steps(result: Comparison, differences: Differences, misfit: bool) -> Iterat
     if misfit:
         yield "Look at the predictive checks first: every estimate here assumes that the model is right."
     if "nuts" in sound:
-        yield "Report the NUTS estimates and intervals, which describe the full posterior."
+        lead = "If the model stands, report" if misfit else "Report"
+        yield f"{lead} the NUTS estimates and intervals, which describe the full posterior."
     elif "nuts" in result:
-        yield f"Until NUTS passes its checks, rely only on {named(sound)}, and with care."
+        yield f"Mend NUTS first, by the advice above. {named(sound)} passed, but only NUTS could confirm the intervals."
     else:
         yield f"Use {named(sound)}, and run NUTS to see the full posterior."
     if len(differences.pulled):
         yield "State the prior and the reason for it, and give the MLE too, to show what the data alone say."
-    elif len(sound) == len(result) > 1 and not len(differences.apart) and differences.sds_agree():
+    elif len(sound) == len(result) > 1 and not (misfit or len(differences.apart)) and differences.sds_agree():
         yield "The choice of method hardly matters here, so the quickest will do for further fits like this one."

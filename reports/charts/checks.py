@@ -140,7 +140,7 @@ def _pareto_k(loo: Loo, axes: Axes) -> None:
             size = 2 if style == "o" and len(k) > 50 else 4.5
             axes.plot(values.index + 1, values, style, color=colour, markersize=size, alpha=0.7, label=label)
     axes.axhline(loo.good_k, color=GREY, linewidth=1, linestyle="--", label=f"Limit, {loo.good_k:.2g}")
-    axes.set(xlabel="observation", xlim=padded(0.5, loo.observations + 0.5, 0.02))
+    axes.set(xlabel="position among the observations", xlim=padded(0.5, loo.observations + 0.5, 0.02))
     axes.set_ylim(min(axes.get_ylim()[0], 0), max(axes.get_ylim()[1], loo.good_k + 0.1))
     if loo.observations < 6:
         axes.set_xticks(range(1, loo.observations + 1))

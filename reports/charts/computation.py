@@ -44,7 +44,7 @@ def pair(nuts: Fit, labels: list[str]) -> Chart:
         correlations = np.triu(np.nan_to_num(draws.corr().to_numpy()), 1)
         first, second = np.unravel_index(np.abs(correlations).argmax(), correlations.shape)
         names = [labels[first], labels[second or 1]]
-        title = f"The most correlated pair (r = {typeset(fixed(correlations[first, second]))})"
+        title = f"The most correlated main parameters (r = {typeset(fixed(correlations[first, second]))})"
     return Chart(title, partial(_pair, draws[names], diverged), 200, WIDE)
 
 
@@ -80,8 +80,9 @@ def _energy(energies: np.ndarray, axes: Axes) -> None:
 def _pair(draws: pd.DataFrame, diverged: np.ndarray, axes: Axes) -> None:
     x, y = draws.to_numpy().T
     some = spaced(len(x), _PAIR_DRAWS)
-    style = {"markersize": 3, "markeredgewidth": 0, "alpha": 0.4}
-    axes.plot(x[some], y[some], "o", color=COLOURS["nuts"], label="NUTS draws", **style)
+    axes.plot(
+        x[some], y[some], "o", color=COLOURS["nuts"], label="NUTS draws", markersize=3, markeredgewidth=0, alpha=0.4
+    )
     _divergences(axes, x[diverged], y[diverged])
     axes.set(xlabel=shortened(draws.columns[0], 36), ylabel=shortened(draws.columns[1], 24))
 

@@ -19,6 +19,7 @@ Curve = tuple[np.ndarray, np.ndarray]
 
 _POINTS = 128
 _SMOOTHING = 1.3  # of Scott's bandwidth, whose bumps look like differences between the methods
+_NORMAL_QUARTER = 0.55  # a little under the width, in sds, of the densest quarter of a normal
 _MAX_BARS = 40
 _FLAT_HEIGHT = 0.08  # a flat prior has no scale, so it is drawn at this share of the tallest curve
 
@@ -33,7 +34,10 @@ def density(draws: np.ndarray, low: float = -np.inf, high: float = np.inf) -> Cu
     if inside.size < 2 or not np.ptp(inside):
         return None
     centre, scale = inside.mean(), inside.std()
-    grid, values, _ = array_stats.kde((inside - centre) / scale, grid_len=2 * _POINTS, bw="scott", bw_fct=_SMOOTHING)
+    standard, quarter = np.sort(inside - centre) / scale, max(inside.size // 4, 1)
+    # Scott's rule goes by the sd, which blurs peaks that lie far apart. The densest quarter shows a peak's own width.
+    factor = _SMOOTHING * np.clip(np.min(standard[quarter:] - standard[:-quarter]) / _NORMAL_QUARTER, 0.05, 1)
+    grid, values, _ = array_stats.kde(standard, grid_len=2 * _POINTS, bw="scott", bw_fct=float(factor))
     return centre + scale * grid, values / scale * inside.size / draws.size
 
 

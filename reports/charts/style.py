@@ -39,10 +39,10 @@ class Chart:
 
 
 @contextmanager
-def house_style(settings: dict[str, Any]) -> Iterator[None]:
+def house_style(settings: dict[Any, Any]) -> Iterator[None]:
     """Matplotlib's defaults with ours on top, whatever the user's settings, which are put back afterwards."""
     defaults = {key: value for key, value in mpl.rcParamsDefault.items() if not key.startswith(("backend", "inter"))}
-    ours = {
+    ours: dict[Any, Any] = {
         "text.parse_math": False,
         "text.color": INK,
         "axes.labelcolor": GREY,

@@ -79,7 +79,7 @@ def _effects(effects: object, drawn: list[str], result: Comparison) -> dict[str,
     return {
         "effects": _of_methods(tables.rounded(effects.loc[drawn]), methods),
         "effects_repeat": all(np.isclose(coefficients, value, rtol=1e-6, atol=0).any() for value in values),
-        "more_effects": Table.of(tables.rounded(rest)) if len(rest) else None,
+        "more_effects": Table.of(tables.side_by_side(rest.assign(sd=np.nan))) if len(rest) else None,
         "effects_csv": download(effects),
     }
 
@@ -114,7 +114,7 @@ def _statistics(check: object) -> Table | None:
         "observed": list(map(_statistic, table["observed"], scales)),
         "simulated": list(map(_statistic, table["median"], scales)),
         "95% of simulations": list(map(interval, table["lower"], table["upper"], 10 * scales)),
-        "p": table["p_value"].map(lambda p: fixed(p, 3 if p < 0.1 else 2)),
+        "p": table["p_value"].map(lambda p: fixed(p, 3 if p < 0.1 else 2) if p else f"< {2 / check.draws:.2g}"),
     }
     frame = pd.DataFrame(cells, table.index)
     return Table.of(frame if len(table.index.unique(0)) > 1 else frame.droplevel(0))

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from scipy import stats
 
 import bayescope as bs
-from bayescope.reports.charts import forests, svg
+from bayescope.reports.charts import densities, forests, svg
 from bayescope.reports.charts.style import COLOURS, Chart, draw_on
 
 
@@ -79,3 +79,9 @@ def test_each_tick_is_labelled_with_its_value(start, width, power):
     shown = [float(label.get_text().replace("−", "-").replace(",", "")) for label in axes.get_xticklabels()]
     assert len(shown) > 1
     assert shown == pytest.approx(list(axes.get_xticks()), abs=1e-6 * (high - low))
+
+
+def test_two_distant_peaks_are_not_blurred():
+    draws = np.random.default_rng(1).normal(np.tile([-3, 3], 2000), 0.2)
+    heights = densities.density(draws)[1]
+    assert heights.max() == pytest.approx(stats.norm(0, 0.2).pdf(0) / 2, rel=0.25)  # Scott's rule alone gives a third
