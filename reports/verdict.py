@@ -8,7 +8,8 @@ from dataclasses import dataclass
 
 from bayescope.inference.findings import Finding, listed
 from bayescope.inference.results import Comparison
-from bayescope.reports.differences import Differences, Point
+from bayescope.reports.differences import Differences
+from bayescope.reports.explanations import Point, advi_fault, disagreement, explanations
 from bayescope.reports.selection import Remark, answered, remarks
 from bayescope.reports.text import named, without_folders
 
@@ -49,7 +50,7 @@ def verdict(result: Comparison, of_checks: Sequence[Finding] = ()) -> Verdict:
     of_model = list(dict.fromkeys(point.heading for point in checks if point.heading in _MODEL_DOUBTS.values()))
     return Verdict(
         " ".join([*_headline(result, differences), *(f"{heading}." for heading in of_model)]),
-        [*_doubts(result, found, differences), *differences.points(), *checks],
+        [*_doubts(result, found), *explanations(differences), *checks],
         list(_steps(result, differences, bool(of_model))),
         [remark for remark in found if remark.finding.status == "ok"],
     )
@@ -76,18 +77,17 @@ def _headline(result: Comparison, differences: Differences) -> Iterator[str]:
         if absent := _with_status(result, status):
             yield f"{_stated(absent, status)}."
     everyone = f"{_ALL[len(methods)]} methods" if 1 < len(methods) == len(result) else named(methods)
-    if len(methods) == 1:
-        if result[methods[0]].status == "ok":
-            yield f"{everyone} passed its checks."
-    elif len(differences.apart):
-        yield f"The methods differ on {differences.summary(differences.apart)}{differences.cause()}."
+    if len(differences.apart):
+        yield disagreement(differences)
     elif len(differences.together):
-        yield f"{everyone} {'agree' if differences.sds_agree() else 'give much the same estimates'}."
+        yield f"{everyone} {'agree' if differences.sds_agree else 'give much the same estimates'}."
+    elif differences.sound(*methods):
+        yield f"{everyone} passed {'its' if len(methods) == 1 else 'their'} checks."
     if suspect := _with_status(result, "suspect"):
         yield f"{_stated(suspect, 'suspect')}."
 
 
-def _doubts(result: Comparison, found: list[Remark], differences: Differences) -> Iterator[Point]:
+def _doubts(result: Comparison, found: list[Remark]) -> Iterator[Point]:
     """A point for each set of methods that share their doubts."""
     shared: dict[tuple[tuple[str, ...], str], list[Finding]] = {}
     for remark in found:
@@ -98,7 +98,7 @@ def _doubts(result: Comparison, found: list[Remark], differences: Differences) -
         sentences = [finding.message for finding in findings]
         for finding in findings:
             if finding.code == "advi_disagrees":
-                heading = differences.advi_fault(finding.parameters[0])
+                heading = advi_fault(result, finding.parameters[0])
             elif methods == ("mle",) and finding.code in _PRIOR_DECIDES and finding.parameters and answered(result):
                 sentences.append(f"The other estimates of {listed(finding.parameters)} therefore rest on the prior.")
         steps = (step for finding in findings for step in re.split(r"(?<=\.) ", finding.advice))
@@ -122,5 +122,5 @@ def _steps(result: Comparison, differences: Differences, misfit: bool) -> Iterat
         yield f"Use {named(sound)}, and run NUTS to see the full posterior."
     if len(differences.pulled):
         yield "State the prior and the reason for it, and give the MLE too, to show what the data alone say."
-    elif len(sound) == len(result) > 1 and not (misfit or len(differences.apart)) and differences.sds_agree():
+    elif len(sound) == len(result) > 1 and not (misfit or len(differences.apart)) and differences.sds_agree:
         yield "The choice of method hardly matters here, so the quickest will do for further fits like this one."

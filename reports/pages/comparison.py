@@ -101,7 +101,7 @@ def _penalty(path: object) -> str:
     values = path["penalty"][path.index.get_level_values("data_weight") == 1].dropna().droplevel("data_weight")
     texts = values.map(number)
     each = [f"{text} for {label}" for label, text in texts.items()]
-    stated = texts.iloc[0] if texts.nunique() == 1 else listed(each)
+    stated = f"{texts.iloc[0]} for each" if len(texts) > texts.nunique() == 1 else listed(each)
     return f"{path.attrs['penalty']} For your data it is {stated}." if stated else ""
 
 

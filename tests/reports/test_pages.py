@@ -178,3 +178,14 @@ def test_a_notebook_shows_the_table_and_the_findings_as_text(result):
     shown = result("separated")["mle"]._repr_html_()
     assert "mle: undefined" in shown
     assert "The likelihood has no maximum" in shown
+
+
+def test_divergences_are_marked_in_the_pair_that_they_gather_in(result):
+    whole = result("logistic")
+    idata = whole["nuts"].idata.copy(deep=True)
+    intercept = idata["posterior"]["Intercept"]
+    idata["sample_stats"]["diverging"] = diverging = intercept > np.quantile(intercept, 0.99)
+    (axes,) = bs.figures(replace(whole, fits={**whole, "nuts": replace(whole["nuts"], idata=idata)}))["pair"].axes
+    (marks,) = (line for line in axes.lines if line.get_label() == "Divergence")
+    assert axes.get_xlabel() == "Intercept"
+    assert len(marks.get_xdata()) == diverging.sum()

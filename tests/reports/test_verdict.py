@@ -102,6 +102,18 @@ def test_a_prior_that_only_narrows_is_not_called_agreement():
     assert not any("hardly matters" in step for step in verdict(result).steps)
 
 
+def test_a_peak_that_is_too_sharp_is_pointed_out():
+    assert "60% of the posterior" in points(made([0, 0, 0, 0], sds={"mle": 0.6, "map": 0.6}))["The MAP is too certain"]
+
+
+def test_estimates_with_no_sd_are_not_compared():
+    assert verdict(made([0, 1], sds={"mle": np.nan, "map": np.nan})).headline == "Both methods passed their checks."
+
+
+def test_an_infinite_estimate_is_shown_as_one():
+    assert "to ∞ (MLE)" in points(made([np.inf, 0, 0, 0], mle=doubt("infinite_boundary")))["They differ"]
+
+
 def test_a_suspect_fit_explains_nothing_and_is_not_recommended():
     result = made([0, 0, 3, 0], RIGHT_TAIL, nuts=doubt("r_hat"))
     assert "No cause is given, since NUTS" in points(result)["They differ"]
