@@ -9,14 +9,15 @@ import numpy as np
 import pandas as pd
 
 from bayescope.inference.checks.cache import as_comparison
-from bayescope.inference.predict_summary import labelled, summarise, without_false_certainty
-from bayescope.inference.predict_table import Predictor, count_of
+from bayescope.inference.predict_summary import labelled, summarise, wald, without_false_certainty
+from bayescope.inference.predict_table import Draws, Predictor, Rows, count_of
 from bayescope.inference.results import Comparison, Fit
 from bayescope.inference.settings import whole_number
 from bayescope.models.errors import InputError
 from bayescope.models.formula.values import columns_in, select
+from bayescope.models.links import NUMPY
 from bayescope.models.notes import Notes, notes_of
-from bayescope.models.table_model import Data
+from bayescope.models.table_model import Data, TableModel
 from bayescope.models.tables import read_table
 
 KINDS = ("mean", "observation")
@@ -87,7 +88,7 @@ def _as_table(new_data: Data | Mapping[str, Any]) -> Data:
 def _predict_rows(
     predictor: Predictor, fits: list[Fit], table: pd.DataFrame, kind: str, rng: np.random.Generator
 ) -> np.ndarray:
-    family, trials = predictor.model.family, predictor.model.outcome.trials
+    trials = predictor.model.outcome.trials
     # All that can be said of a new class is its probability.
     simulated = kind == "observation" and not predictor.classes
     table = select(table, list(dict.fromkeys(predictor.columns + columns_in([trials] if trials and simulated else []))))
@@ -102,10 +103,25 @@ def _predict_rows(
     for chunk in predictor.chunks(len(complete), most):
         rows = predictor.rows(table.iloc[complete[chunk]])
         for position, (plug_in, draws) in enumerate(parameters):
-            if plug_in is None and draws is None:
-                continue
-            means = rows.mean(plug_in or draws or {})
-            spread = draws and (rows.outcomes(draws, rng) if simulated else rows.mean(draws) if plug_in else means)
-            estimate = means.mean(axis=1) * (np.ravel(rows.trials()) if simulated else 1)
-            values[complete[chunk], position] = summarise(estimate, spread, simulated and family.support.discrete)
+            if plug_in or draws:
+                values[complete[chunk], position] = _summary(rows, plug_in, draws, rng if simulated else None)
     return values if simulated else without_false_certainty(values, fits)
+
+
+def _summary(rows: Rows, plug_in: Draws | None, draws: Draws | None, rng: np.random.Generator | None) -> np.ndarray:
+    """One fit's prediction of the mean or, given `rng`, of a new outcome."""
+    model = rows.model
+    if plug_in and draws and not rng and _is_plain(model):
+        # The draws have exactly the normal approximation's covariance, so this has no Monte Carlo error.
+        return model.link.inverse(NUMPY, wald(rows.linear(plug_in)[:, 0], rows.linear(draws).std(axis=1)))
+    means = rows.mean(plug_in or draws or {})
+    if rng:
+        outcomes = rows.outcomes(draws, rng) if draws else None
+        return summarise(means.mean(axis=1) * np.ravel(rows.trials()), outcomes, model.family.support.discrete)
+    return summarise(means.mean(axis=1), (rows.mean(draws) if draws else None) if plug_in else means)
+
+
+def _is_plain(model: TableModel) -> bool:
+    """Whether the mean rises with one linear predictor, and depends on nothing else."""
+    others = model.design.groupings or model.outcome.classes or model.family.expected
+    return model.spec["kind"] == "regression" and model.link.name != "inverse" and not others

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import ndtri
 
 from bayescope.inference.results import LEVEL, Fit
 
@@ -32,13 +33,19 @@ def summarise(estimate: np.ndarray, draws: np.ndarray | None, whole: bool = Fals
     return np.stack([estimate, *ends], axis=-1)
 
 
-def without_false_certainty(values: np.ndarray, fits: Sequence[Fit]) -> np.ndarray:
-    """Values of shape (rows, methods, ..., 3), with no interval where a parameter on its boundary alone decides one.
+def wald(estimate: np.ndarray, sd: np.ndarray) -> np.ndarray:
+    """`COLUMNS` along a new last axis, with the normal interval."""
+    reach = ndtri((1 + LEVEL) / 2) * sd
+    return np.stack([estimate, estimate - reach, estimate + reach], axis=-1)
 
-    The normal approximation holds such a parameter still, so a probability of 0 would look certain.
+
+def without_false_certainty(values: np.ndarray, fits: Sequence[Fit]) -> np.ndarray:
+    """Values of shape (rows, methods, ..., 3), with no interval where parameters that have no sd alone decide one.
+
+    The normal approximation holds such a parameter still, on its boundary or at a lasso's 0, so it would look certain.
     """
     for position, fit in enumerate(fits):
-        if any(finding.code == "boundary" for finding in fit.findings):
+        if fit.estimates["sd"].hasnans:
             estimate, lower, upper = np.moveaxis(values[:, position], -1, 0)
             still = (upper - lower <= _NO_WIDTH * np.abs(estimate)) | (estimate < lower) | (estimate > upper)
             values[:, position][still, 1:] = np.nan

@@ -12,6 +12,7 @@ from bayescope.inference.results import Fit
 from bayescope.models.classifiers import Features
 from bayescope.models.families import OrderedClasses
 from bayescope.models.formula.design import matrix_of, predictor_columns
+from bayescope.models.formula.values import columns_in
 from bayescope.models.links import NUMPY
 from bayescope.models.table_model import TableModel
 
@@ -58,8 +59,7 @@ class Predictor:
 
     def rows(self, table: pd.DataFrame) -> Rows:
         """Code `table` once, for any number of sets of draws."""
-        kinds = {"regression": _regression, "naive_bayes": _naive_bayes, "distribution": _distribution}
-        return Rows(self.model, table, kinds[self.model.spec["kind"]](self.model, table))
+        return Rows(self.model, table)
 
     def _draws(self, fit: Fit, group: str, rng: np.random.Generator | None) -> Draws | None:
         if not fit.has_estimates or group not in fit.idata.children:
@@ -70,15 +70,30 @@ class Predictor:
 
 
 class Rows:
-    """Some coded rows."""
+    """Some coded rows. `linear` gives their linear predictor under a set of draws."""
 
-    def __init__(self, model: TableModel, table: pd.DataFrame, linear: Callable[[Draws], np.ndarray]) -> None:
-        self.model, self.scope, self.linear = model, model.design.scope(table), linear
+    def __init__(self, model: TableModel, table: pd.DataFrame) -> None:
+        self.model, self.scope, self.linear = model, model.design.scope(table), _linear(model, table)
 
-    def mean(self, draws: Draws) -> np.ndarray:
-        """The outcome's mean: for a binary or binomial outcome, the probability of success."""
+    def mean(self, draws: Draws, eta: np.ndarray | None = None) -> np.ndarray:
+        """The outcome's mean, which for a binomial outcome is the probability of success. `eta` replaces `linear`."""
         with np.errstate(all="ignore"):
-            return self.model.family.mean(self.linear(draws), self.model.link, self._extras(draws))
+            eta = self.linear(draws) if eta is None else eta
+            return self.model.family.mean(eta, self.model.link, self._extras(draws))
+
+    def with_column(self, column: str, values: Any) -> Callable[[Draws, np.ndarray], np.ndarray]:
+        """From draws and their `linear`, what that would be with other values in one column.
+
+        Where only slopes read the column, only their terms are coded again, so the cost does not grow with the others.
+        """
+        model, design, table = self.model, self.model.design, self.scope.table
+        if model.spec["kind"] != "regression" or column in design.beyond_slopes:
+            linear = _linear(model, assigned(table, column, values))
+            return lambda draws, eta: linear(draws)
+        blocks, positions = design.readers[column]
+        changed = assigned(table[columns_in(node for block in blocks for node in block.term)], column, values)
+        step = matrix_of(blocks, design.scope(changed)) - matrix_of(blocks, self.scope)
+        return lambda draws, eta: eta + _as_linear(model, _times_slopes(step, draws["beta"][:, positions]))
 
     def trials(self) -> np.ndarray | float:
         return self._known().get("n", 1.0)
@@ -106,6 +121,28 @@ class Rows:
         return {name: values[:, None] for name, values in self.model.outcome.known(self.scope).items()}
 
 
+def assigned(table: pd.DataFrame, column: str, values: Any) -> pd.DataFrame:
+    """`table.assign`, for any name."""
+    changed = table.copy(deep=False)
+    changed[column] = values
+    return changed
+
+
+def _linear(model: TableModel, table: pd.DataFrame) -> Callable[[Draws], np.ndarray]:
+    kinds = {"regression": _regression, "naive_bayes": _naive_bayes, "distribution": _distribution}
+    return kinds[model.spec["kind"]](model, table)
+
+
+def _times_slopes(x: np.ndarray, beta: np.ndarray) -> np.ndarray:
+    """Shape (rows, draws, linear predictors)."""
+    return np.tensordot(x, np.atleast_3d(beta), (1, 1))
+
+
+def _as_linear(model: TableModel, eta: np.ndarray) -> np.ndarray:
+    """With the reference class's logit of 0, or with no axis of classes."""
+    return np.pad(eta, ((0, 0), (0, 0), (1, 0))) if model.logit_classes else eta[..., 0]
+
+
 def _regression(model: TableModel, table: pd.DataFrame) -> Callable[[Draws], np.ndarray]:
     design, scope = model.design, model.design.scope(table)
     x, offset = design.slopes(table), design.offset(table)
@@ -113,18 +150,14 @@ def _regression(model: TableModel, table: pd.DataFrame) -> Callable[[Draws], np.
     width = max(1, len(model.logit_classes))
 
     def linear(draws: Draws) -> np.ndarray:
-        count = count_of(draws)
-        if design.names:
-            eta = np.tensordot(x, draws["beta"].reshape(count, -1, width), (1, 1))
-        else:
-            eta = np.zeros((len(x), count, width))
+        eta = _times_slopes(x, draws["beta"]) if design.names else np.zeros((len(x), count_of(draws), width))
         eta += np.reshape(draws.get("Intercept", 0.0), (-1, width if "Intercept" in draws else 1))
         if design.formula.offsets:
             eta += offset[:, None, None]
         for position, (z, index) in enumerate(groups):
             for term, effects in enumerate(draws[f"effects {position}"].transpose(2, 3, 0, 1)):
                 eta += z[:, term, None, None] * effects[index]
-        return np.pad(eta, ((0, 0), (0, 0), (1, 0))) if model.logit_classes else eta[..., 0]
+        return _as_linear(model, eta)
 
     return linear
 
@@ -157,6 +190,7 @@ def _naive_bayes(model: TableModel, table: pd.DataFrame) -> Callable[[Draws], np
     x, codes = features.read(table)
     starts = np.cumsum([0, *(len(category.levels) for category in features.categories)])
 
+    @np.errstate(divide="ignore", invalid="ignore")  # the MLE of a probability may be 0
     def log_joint(draws: Draws) -> np.ndarray:
         total = np.tile(np.log(draws["p"]), (len(table), 1, 1))
         for feature, values in enumerate(x.T):
@@ -170,6 +204,7 @@ def _naive_bayes(model: TableModel, table: pd.DataFrame) -> Callable[[Draws], np
 
 
 def _distribution(model: TableModel, table: pd.DataFrame) -> Callable[[Draws], np.ndarray]:
+    @np.errstate(divide="ignore")
     def linear(draws: Draws) -> np.ndarray:
         eta = model.link.apply(draws[model.family.mu_name])
         return np.broadcast_to(eta, (len(table), *eta.shape))

@@ -51,7 +51,7 @@ class Family:
         extras: For each further parameter, all of which are positive, its default prior given the outcomes.
         mu_name: What `mu` is called in the distribution of one column.
         derived: From `mu` and the extras, the other parameters by which that distribution is known.
-        expected: From `mu` and the extras, the outcome's mean.
+        expected: From `mu` and the extras, the outcome's mean, if that is not `mu`.
         measured: The function of the outcome that `mu` is the centre of.
         moved: If `mu` only shifts or scales the distribution: from `mu` and a `standard` outcome, the outcome.
     """
@@ -64,7 +64,7 @@ class Family:
     extras: Mapping[str, Callable[[np.ndarray], Prior]] = field(default_factory=dict)
     mu_name: str = "mean"
     derived: Callable[..., dict[str, Any]] = lambda mu, **extras: {}
-    expected: Callable[..., Any] = lambda mu, **extras: mu
+    expected: Callable[..., Any] | None = None
     measured: Callable[[np.ndarray], np.ndarray] = lambda y: y
     moved: Callable[[np.ndarray, np.ndarray], np.ndarray] | None = None
 
@@ -82,7 +82,8 @@ class Family:
         return self.in_pymc(pm, link.inverse(GRAPH, eta), **extras)
 
     def mean(self, eta: np.ndarray, link: Link, extras: Extras) -> np.ndarray:
-        return self.expected(link.inverse(NUMPY, eta), **extras)
+        mu = link.inverse(NUMPY, eta)
+        return self.expected(mu, **extras) if self.expected else mu
 
     def distribution(self, eta: np.ndarray, link: Link, extras: Extras) -> Any:
         from scipy import stats

@@ -24,7 +24,7 @@ class Outcome:
 
     Attributes:
         category: The levels, for a family that has them.
-        success: The level that counts as 1, for a Bernoulli outcome with levels.
+        success: The level that counts as 1, for a Bernoulli outcome.
         trials: The number of trials, for a binomial outcome.
     """
 
@@ -63,7 +63,7 @@ class Outcome:
             return [f"The reference class of {name} is {self.classes[0]}."]
         if self.trials:
             return [f"{name} counts the successes in {self.trials.label} trials."]
-        return [f"Success is {name} = {self.success or 1}."] if self.family.support is LEVELS else []
+        return [f"Success is {name} = {self.success}."] if self.family.support is LEVELS else []
 
     def _within(self, node: Node, support: Support, scope: Scope) -> np.ndarray:
         check_no_stray_words(scope.values(node))
@@ -137,7 +137,7 @@ def _binary(node: Node, family: Family, scope: Scope) -> Outcome:
     if len(levels) == 2:
         return Outcome(category.node, family, category, next(one for one in levels if one != category.reference))
     if len(levels) == 1 and levels[0] in ("0", "1", "False", "True"):
-        return Outcome(category.node, family)
+        return Outcome(category.node, family, success="1" if levels[0].isdigit() else "True")
     check_no_stray_words(scope.values(category.node))
     raise InputError(
         f"The bernoulli family needs two values, but {name} has {len(levels):,} in the rows used: "

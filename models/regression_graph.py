@@ -20,6 +20,11 @@ from bayescope.models.prior_variables import free_extras, free_variable, free_ve
 from bayescope.models.regression_priors import RegressionPriors
 from bayescope.models.table_model import TableModel
 
+_SPIKE = (
+    "There are enough coefficients to fit every row exactly, so the posterior peaks in a spike near sigma = 0 that "
+    "holds almost none of its mass. A penalised fit needs sigma held by a narrow prior, such as LogNormal(0, 0.01)."
+)
+
 
 def build_regression(
     coded: TableModel, priors: RegressionPriors, table: pd.DataFrame, y: np.ndarray | None = None
@@ -71,7 +76,7 @@ def build_regression(
         reported=tuple(name for name in dict.fromkeys(shown) if name in model.named_vars),
         latent=tuple(latent),
         prior_only=scales,
-        no_map=horseshoe.NO_MODE if scales else None,
+        no_map=horseshoe.NO_MODE if scales else _SPIKE if priors.spiked else None,
         priors=priors.in_words(coded),
         rebuild=partial(build_regression, coded, priors),
     )

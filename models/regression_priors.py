@@ -32,6 +32,7 @@ class RegressionPriors:
         intercept: Its prior, or that of the thresholds. It holds at the `centres` if `at_centres`, and else at 0.
         gap: The prior of the distance between neighbouring thresholds, when `intercept` is for their average.
         sds, corrs: Those of each group term.
+        spiked: Whether the posterior's highest point is an exact fit of the rows, with next to no noise.
     """
 
     centres: np.ndarray
@@ -44,6 +45,7 @@ class RegressionPriors:
     extras: dict[str, Prior]
     sds: list[dict[str, Prior]]
     corrs: list[Prior]
+    spiked: bool
 
     def in_words(self, model: TableModel) -> dict[str, str]:
         where = " at the predictors' means" if self.at_centres and self.slopes else ""
@@ -79,7 +81,11 @@ def choose_priors(model: TableModel, table: pd.DataFrame, x: np.ndarray, choices
     if intercept is default and choices.for_all and choices.stated["slopes"] == Shorthand("flat"):
         intercept, at_centres = Prior("Flat"), not ordered
 
-    extras = {name: choices.pick([name], prior(y), "positive") for name, prior in model.family.extras.items()}
+    defaults = {name: prior(y) for name, prior in model.family.extras.items()}
+    if saturated := bool("sigma" in defaults and design.names and len(design.names) + design.intercept >= len(y)):
+        # The columns can fit every row exactly, so only the prior keeps sigma from a funnel at 0.
+        defaults["sigma"] = Prior("InverseGamma", (2, defaults["sigma"].typical / 2))
+    extras = {name: choices.pick([name], prior, "positive") for name, prior in defaults.items()}
     reserved = {intercept_name(model), *extras, "slopes", *(("sd", "corr") if design.groupings else ())}
     # With no intercept, the columns have to reach the outcome's level as well as its changes.
     reach = unit if design.intercept else float(np.hypot(level, unit))
@@ -95,8 +101,9 @@ def choose_priors(model: TableModel, table: pd.DataFrame, x: np.ndarray, choices
         for grouping in design.groupings
     ]
     choices.check_all_used()
+    spiked = saturated and extras["sigma"] is defaults["sigma"]
     gap = Prior("HalfNormal", (2 * WEAK,)) if ordered and at_centres else None
-    return RegressionPriors(centres, level, unit, intercept, at_centres, gap, slopes, extras, sds, corrs)
+    return RegressionPriors(centres, level, unit, intercept, at_centres, gap, slopes, extras, sds, corrs, spiked)
 
 
 def _level_and_unit(model: TableModel, table: pd.DataFrame, y: np.ndarray) -> tuple[float, float]:

@@ -75,6 +75,8 @@ def code_table(
     # In `y ~ . - id`, a misspelt name would take nothing away.
     select(table, [name for name in columns_in([formula.written]) if name != "."])
     used = select(table, list(dict.fromkeys([*outcomes, *predictors])))
+    if used.empty:
+        raise InputError("The table has no rows. Check the filter or the join that made it.")
     missing = used.isna()
     incomplete = missing.any(axis=1).to_numpy()
     if incomplete.all():

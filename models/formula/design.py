@@ -1,7 +1,8 @@
 """The right-hand side of a formula as matrices, coded alike for the training rows and for new ones."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import combinations, product
 from math import prod
 from typing import Any
@@ -91,6 +92,24 @@ class Design:
         for names in (self.names, [name for grouping in self.groupings for name in grouping.names]):
             if (repeated := pd.Index(names).duplicated()).any():
                 raise InputError(f"The formula has {names[repeated.argmax()]} twice. Remove or rename one of them.")
+
+    @cached_property
+    def readers(self) -> dict[str, tuple[list[Block], list[int]]]:
+        """By the table's column, the blocks of slopes that read it and their positions in `names`."""
+        found: dict[str, tuple[list[Block], list[int]]] = {}
+        start = 0
+        for block in self.blocks:
+            for column in columns_in(block.term):
+                blocks, positions = found.setdefault(column, ([], []))
+                blocks.append(block)
+                positions += range(start, start + block.width)
+            start += block.width
+        return found
+
+    @cached_property
+    def beyond_slopes(self) -> list[str]:
+        """The columns that offsets and group terms read."""
+        return predictor_columns(replace(self.formula, terms=()))
 
     def scope(self, table: pd.DataFrame) -> Scope:
         return Scope(table, self.learnt)

@@ -44,6 +44,7 @@ def read_table(source: pd.DataFrame | str | PathLike[str], *, encoding: str | No
         raise InputError(f"There is no file '{source}'. Give the path of a file on this computer.") from None
     except OSError as error:
         raise InputError(f"Cannot read '{source}': {error.strerror or error}.") from None
+    pa.default_memory_pool().release_unused()  # Arrow would keep the file's text, which is most of the peak
     if table.empty:
         raise InputError(f"'{source}' has no rows of data. It needs a row of column names with the data below it.")
     return table

@@ -219,3 +219,10 @@ def test_reading_does_not_import_pymc():
     subprocess.run(
         [sys.executable, "-c", "import sys, bayescope.models.tables; assert 'pymc' not in sys.modules"], check=True
     )
+
+
+@pytest.mark.parametrize("remark", ['"fine"', '"said ""NA"", twice"'])
+def test_a_bare_na_is_missing_where_all_labels_are_quoted_as_r_writes_them(read, remark):
+    table = read(f'"region","y","remark"\n"NA",1e-3,{remark}\nNA,2,NA\n"EU",3,"a,NA,b"\n')
+    assert table["region"].fillna("missing").tolist() == ["NA", "missing", "EU"]
+    assert table["remark"].iloc[1:].fillna("missing").tolist() == ["missing", "a,NA,b"]
