@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 
 import numpy as np
 import pandas as pd
@@ -36,11 +37,15 @@ def prior_influence(
     """
     density = density_of(result)
     problem = Problem(density.with_knobs(np.zeros(density.size)), int(rng.integers(2**31)))
-    fits = {method: result[method] if method in result else _fitted(method, problem) for method in ("map", "mle")}
+    if data_weights is None and "map" not in result and problem.has_gradient:
+        with suppress(NoAnswer):  # a model that is too large is refused before it is fitted
+            _affordable(problem.objective(MAP))
+    fits = {"map": _fit(result, "map", problem)}
     if not fits["map"].has_estimates:
         cause = next(finding.message for finding in fits["map"].findings if finding.status == fits["map"].status)
         raise InputError(f"The prior's influence is traced by the MAP, and there is none. {cause}")
     weights = _affordable(problem.objective(MAP)) if data_weights is None else data_weights
+    fits["mle"] = _fit(result, "mle", problem)
     modes = {name: fit.source.mode for name, fit in fits.items() if fit.source and fit.source.mode is not None}
     rough = fits["map"].diagnostics["peaks"] > 1 or fits["mle"].diagnostics.get("peaks", 1) > 1
 
@@ -69,7 +74,9 @@ def prior_influence(
     return path
 
 
-def _fitted(method: str, problem: Problem) -> Fit:
+def _fit(result: Comparison, method: str, problem: Problem) -> Fit:
+    if method in result:
+        return result[method]
     try:
         return (map_method if method == "map" else mle_method).estimate(problem)
     except NoAnswer as stop:

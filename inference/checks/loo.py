@@ -19,7 +19,7 @@ from bayescope.inference.results import Comparison
 from bayescope.models.errors import InputError
 
 # Past the first number of observations, those used are a random sample and the ones that vary most between draws.
-MAX_OBSERVATIONS, _SAMPLED, _INFLUENTIAL = 20_000, 4_000, 500
+MAX_OBSERVATIONS, _SAMPLED, _INFLUENTIAL = 20_000, 10_000, 500
 _SCREENING_DRAWS = 8
 # The log-likelihood values to compute in all, some ten seconds' worth. Beyond that the draws are thinned.
 _BUDGET, _FEWEST_DRAWS = 4e8, 400
@@ -100,7 +100,7 @@ def loo(result: Comparison, _rng: np.random.Generator, subsample: bool = True) -
     good_k = float(min(1 - 1 / np.log10(len(kept)), 0.7))
     findings = (*draws.findings, *_findings(pointwise, good_k, total, added, draws))
     discrete = all(not one.outcome.dtype.startswith("float") for part in parts for one in part.variables)
-    numbers = float(estimate), float(np.sqrt(np.maximum(squares, 0))), float(p)
+    numbers = float(estimate), float(np.sqrt(np.maximum(squares, 0) * total / max(1, total - 1))), float(p)
     return Loo(*numbers, total, len(kept), float(added), good_k, pointwise, findings, discrete)
 
 
@@ -114,6 +114,11 @@ def _parts(draws: Draws) -> list[_Part]:
         raise InputError(
             f"Cross-validation needs each observation's own likelihood, but the Potential {listed(summed)} is one "
             "number. Leave out the sum, so that it has a value for each observation."
+        )
+    if len(variables) == 1 and not variables[0].shape and np.size(variables[0].values) > 1:
+        raise InputError(
+            f"Cross-validation needs separate observations, but the distribution of {variables[0].name!r} makes one "
+            "of all its values. For a series, write each value's distribution given the earlier ones."
         )
     if torn := [one.name for one in variables if one.torn]:
         raise InputError(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import suppress
 
 import numpy as np
 import pandas as pd
@@ -15,7 +16,7 @@ from pytensor.graph.traversal import ancestors
 
 from bayescope.inference.checks.draws import Values
 from bayescope.inference.checks.row_graphs import Batched, at, at_draws, folded, frontier, on_rows, widest
-from bayescope.inference.checks.simulation import Conditionals, by_inversion, simulate
+from bayescope.inference.checks.simulation import Conditionals, simulate
 from bayescope.inference.density.graphs import substitute
 
 _FEW_ROWS = 300  # these are cheaper to compute whole than to take apart
@@ -91,16 +92,19 @@ class Observed:
 
     def simulate(self, draws: Values, cells: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """For each draw, new values at these flat positions of `values`."""
-        feed, graph = self.model.feed(draws), folded(by_inversion(self.outcome), self._example)
-        count, work = len(next(iter(feed.values()))), self.work
-        if self.separable:
-            width = np.size(self.values) // self.shape[0]
-            rows, cells = _within_rows(cells, width)
-            graph, work = on_rows(graph, self.shape[0], pt.constant(rows)), work * len(rows) // self.shape[0]
-        step = max(1, _SIMULATED_VALUES // max(1, work))
-        parts = [{var: array[i : i + step] for var, array in feed.items()} for i in range(0, count, step)]
-        chosen = graph.ravel()[cells]
-        return np.concatenate([simulate(chosen, part, len(next(iter(part.values()))), rng) for part in parts])
+        feed, graph = self.model.feed(draws), folded(self.outcome, self._example)
+
+        def in_steps(chosen: Variable, work: int) -> np.ndarray:
+            step, count = max(1, _SIMULATED_VALUES // max(1, work)), len(next(iter(feed.values())))
+            parts = ({var: array[i : i + step] for var, array in feed.items()} for i in range(0, count, step))
+            return np.concatenate([simulate(chosen, part, len(next(iter(part.values()))), rng) for part in parts])
+
+        if self.separable and len(cells) < np.size(self.values):
+            rows, within = _within_rows(cells, np.size(self.values) // self.shape[0])
+            with suppress(*_WRONG_GUESS):
+                part = on_rows(graph, self.shape[0], pt.constant(rows))
+                return in_steps(part.ravel()[within], self.work * len(rows) // self.shape[0])
+        return in_steps(graph.ravel()[cells], self.work)
 
     def axis(self, axis: int, length: int) -> pd.Index:
         """The labels along one axis: the rows of the user's table, the model's coordinates, or positions."""

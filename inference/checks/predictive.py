@@ -23,8 +23,6 @@ DATA_SETS, MAX_VALUES, MAX_OUTCOMES = 500, 5_000, 12
 _FEW_OBSERVATIONS, _MAX_CALIBRATED, _PROBABILITY_DRAWS = 12, 6, 200
 _SURPRISING = 0.01  # a two-sided p-value, shared among the outcomes
 _CLASS_OPS = ("Bernoulli", "Categorical", "Softmax", "Cumulative")
-# What a prior should be able to reach. Its simulations need not have the data's shape.
-_OF_THE_PRIOR = ("value", "mean", "sd")
 
 
 @dataclass(frozen=True)
@@ -147,9 +145,10 @@ def _by_class(outcome: _Outcome, posterior: Values | None) -> tuple[list[Panel],
 
 def _findings(statistics: pd.DataFrame, overflowed: float, posterior: bool) -> Iterator[Finding]:
     limit = _SURPRISING / len(statistics.index.unique("outcome"))
-    if not posterior:
+    if not posterior:  # a prior should reach the data's level and spread, but may be wider and of another shape
         names = statistics.index.get_level_values("statistic")
-        statistics = statistics[names.isin(_OF_THE_PRIOR) | names.str.match("share of (?!zeros)")]
+        narrow = (names == "sd") & (statistics["observed"] > statistics["median"])
+        statistics = statistics[narrow | names.str.match("value|mean|share of (?!zeros)")]
     for title, rows in statistics[statistics["p_value"] < limit].groupby("outcome", sort=False):
         details = listed(
             [

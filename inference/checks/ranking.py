@@ -50,7 +50,7 @@ def rank[Name: Hashable](results: Mapping[Name, Comparison | Fit], seed: int | N
     rows = [_row(fitted[name], loos[name], evidences[name]) for name in names]
     table = pd.DataFrame(rows, pd.Index(names, name="name", tupleize_cols=False))
     with np.errstate(invalid="ignore"):
-        variance = best.observations * np.var(pointwise - pointwise[0], axis=1)
+        variance = best.observations * np.var(pointwise - pointwise[0], axis=1, ddof=int(best.observations > 1))
     variance[1:] += [best.subsampling_se**2 + loos[name].subsampling_se ** 2 for name in names[1:]]
     table.insert(2, "elpd_diff", table["elpd"] - best.elpd)
     table.insert(3, "diff_se", np.sqrt(variance))

@@ -7,7 +7,6 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 
 import numpy as np
 import pytensor.tensor as pt
-from pymc.distributions.distribution import SymbolicRandomVariable
 from pytensor import scalar
 from pytensor.compile.builders import OpFromGraph
 from pytensor.graph import Constant, Variable, vectorize_graph
@@ -16,6 +15,7 @@ from pytensor.raise_op import CheckAndRaise
 from pytensor.tensor.blockwise import Blockwise
 from pytensor.tensor.linalg.solvers.triangular import SolveTriangular
 from pytensor.tensor.math import Dot
+from pytensor.tensor.random.basic import CategoricalRV
 from pytensor.tensor.shape import Shape, Shape_i, SpecifyShape
 from pytensor.tensor.subtensor import AdvancedSubtensor
 
@@ -82,11 +82,24 @@ def for_numpy(outputs: Sequence[Variable]) -> list[Variable]:
     new: dict[Variable, Variable] = {}
     for node in toposort(outputs):
         inputs = [new.get(var, var) for var in node.inputs]
-        if (made := _faster(node.op, inputs, node.outputs[0])) is not None:
+        if isinstance(node.op, OpFromGraph):
+            inner = node.op.fgraph.unfreeze()
+            inlined = substitute(inner.outputs, dict(zip(inner.inputs, inputs, strict=True)))
+            new.update(zip(node.outputs, for_numpy(inlined), strict=True))
+        elif isinstance(node.op, CategoricalRV):
+            new.update(zip(node.outputs, _by_inversion(*inputs), strict=True))
+        elif (made := _faster(node.op, inputs, node.outputs[0])) is not None:
             new[node.outputs[0]] = made
         elif any(var in new for var in node.inputs):
             new.update(zip(node.outputs, node.clone_with_new_inputs(inputs, strict=False).outputs, strict=True))
     return [new.get(var, var) for var in outputs]
+
+
+def _by_inversion(rng: Variable, size: Variable, p: Variable) -> list[Variable]:
+    """The next generator and a categorical draw, with no loop over the rows."""
+    size = size if isinstance(size.type, pt.TensorType) else tuple(p.shape)[:-1]
+    following, chance = pt.random.uniform(size=size, rng=rng, return_next_rng=True)
+    return [following, (chance[..., None] > p.cumsum(axis=-1)[..., :-1]).sum(axis=-1)]
 
 
 def _faster(op: object, inputs: list[Variable], output: Variable) -> Variable | None:
@@ -94,14 +107,12 @@ def _faster(op: object, inputs: list[Variable], output: Variable) -> Variable | 
     match getattr(op, "scalar_op", op):
         case CheckAndRaise() | SpecifyShape() | scalar.Identity():
             return x
-        case OpFromGraph(inner_outputs=[inner]) as whole if not isinstance(op, SymbolicRandomVariable):
-            return for_numpy(substitute([inner], dict(zip(whole.inner_inputs, inputs, strict=True))))[0]
         case scalar.Softplus():
             return pt.maximum(x, 0) + pt.log1p(pt.exp(-pt.abs(x)))
         case scalar.Log1mexp():
             return pt.switch(x < -np.log(2), pt.log1p(-pt.exp(x)), pt.log(-pt.expm1(x)))
         case scalar.Clip():
-            return pt.minimum(pt.maximum(x, y), inputs[2])
+            return pt.maximum(pt.minimum(x, inputs[2]), y)  # PyMC passes x itself for a missing end
         case scalar.Cast() if output.dtype == "float64":
             return x + np.float64(0)
         case scalar.Pow() if (

@@ -1,27 +1,23 @@
-"""Draw a model's variables given their parents, with no compilation and without touching the model's generators."""
+"""Draw a model's variables given their parents, through NumPy and without touching the model's generators."""
 
 from __future__ import annotations
 
 from contextlib import suppress
 
 import numpy as np
-import pymc as pm
 import pytensor
 import pytensor.tensor as pt
 from pymc.distributions.shape_utils import change_dist_size
-from pytensor.compile import Mode
 from pytensor.graph import Variable
-from pytensor.graph.rewriting.db import RewriteDatabaseQuery
-from pytensor.graph.traversal import ancestors, graph_inputs
-from pytensor.tensor.random.basic import CategoricalRV
+from pytensor.graph.traversal import ancestors, graph_inputs, toposort
+from pytensor.scalar.loop import ScalarLoop
+from pytensor.scan.op import Scan
 from pytensor.tensor.random.type import RandomType
 
 from bayescope.inference.checks.draws import Values
-from bayescope.inference.checks.row_graphs import Example, at_draws, folded, frontier
-from bayescope.inference.density.graphs import substitute
+from bayescope.inference.checks.row_graphs import Example, at_draws, folded, for_numpy, frontier
+from bayescope.inference.density.graphs import numpy_function, substitute
 from bayescope.inference.density.model import Density
-
-_NUMPY = Mode("py", RewriteDatabaseQuery(include=["inline_SymbolicRandomVariable"]))
 
 
 class Conditionals:
@@ -38,8 +34,7 @@ class Conditionals:
 
     def of(self, var: Variable) -> Variable:
         """A variable's distribution, or a Deterministic's expression, given the values of its parents."""
-        (graph,) = substitute([var], {key: value for key, value in self._given.items() if key is not var})
-        return substitute([graph], {old: pytensor.shared(np.random.default_rng(0)) for old in _generators(graph)})[0]
+        return substitute([var], {key: value for key, value in self._given.items() if key is not var})[0]
 
     def parents(self, graph: Variable) -> list[str]:
         used = set(graph_inputs([graph]))
@@ -68,32 +63,26 @@ def simulate(graph: Variable, draws: Example, count: int, rng: np.random.Generat
     Raises:
         NotImplementedError: If the distribution has no sampler.
     """
+    (graph,) = for_numpy([graph])
     parameters = [var for var in frontier([graph], _generators(graph)) if draws.keys() & set(ancestors([var]))]
     inputs = {var: var.type() for var in parameters}
-    options = {"random_seed": int(rng.integers(2**31)), "mode": _NUMPY, "on_unused_input": "ignore"}
-    values = at_draws(parameters, draws, count)
-    # A sampler with a loop builds an inner function in the default mode, which would compile it.
-    with pm.Model(model=None), pytensor.config.change_flags(mode="FAST_COMPILE"):
-        sampler = pm.compile(list(inputs.values()), substitute([graph], inputs)[0], **options)
-        results, failure = {}, None
-        for i in range(count):
-            try:
-                results[i] = sampler(*(array[i] for array in values))
-            except (ValueError, OverflowError, np.linalg.LinAlgError) as error:
-                failure = error
+    generators = {var: var.type() for var in _generators(graph)}
+    values, arguments = at_draws(parameters, draws, count), [*inputs.values(), *generators.values()]
+    (graph,) = substitute([graph], inputs | generators)
+    if any(isinstance(getattr(node.op, "scalar_op", node.op), Scan | ScalarLoop) for node in toposort([graph])):
+        sampler = pytensor.function(arguments, [graph], on_unused_input="ignore")  # a loop would crawl in Python
+    else:
+        sampler = numpy_function(arguments, [graph])
+    results, failure = {}, None
+    for i in range(count):
+        try:
+            (results[i],) = sampler(*(array[i] for array in values), *rng.spawn(len(generators)))
+        except (ValueError, OverflowError, np.linalg.LinAlgError) as error:
+            failure = error
     if not results:
         raise NotImplementedError(str(failure))
     missing = np.full(next(iter(results.values())).shape, np.nan)
     return np.stack([results.get(i, missing) for i in range(count)])
-
-
-def by_inversion(outcome: Variable) -> Variable:
-    """The same distribution. For a categorical one, in a form that does not loop over its rows in Python."""
-    if not isinstance(outcome.owner.op, CategoricalRV):
-        return outcome
-    rng, size, p = outcome.owner.inputs
-    chance = pt.random.uniform(size=size, rng=rng, return_next_rng=True)[1]
-    return (chance[..., None] > p.cumsum(axis=-1)[..., :-1]).sum(axis=-1)
 
 
 def _generators(graph: Variable) -> list[Variable]:
