@@ -82,7 +82,8 @@ def _write(comparison: Comparison, single: bool, path: Path) -> None:
         for node in tree.subtree
         for name, variable in node.data_vars.items()
     }
-    places, end = [], 0
+    places: list[Any] = []
+    end = 0
     for array in arrays:
         place = published.get(identity(array), end)
         places.append([place, array.dtype.str, array.shape])
@@ -97,7 +98,7 @@ def _write(comparison: Comparison, single: bool, path: Path) -> None:
         group.dimensions = {"character": len(manifest), "byte": end}
         group.create_variable("manifest", ("character",), data=np.frombuffer(manifest, np.uint8))
         packed = group.create_variable("bytes", ("byte",), np.uint8)
-        for (place, *_), array in zip(places, arrays, strict=True):
+        for (place, _, _), array in zip(places, arrays, strict=True):
             if isinstance(place, int) and array.size:
                 packed[place : place + array.nbytes] = _bytes(array)
 
@@ -137,7 +138,8 @@ def _for_arviz(comparison: Comparison) -> xr.DataTree:
         return np.array([text if (text := str(value)).isprintable() else ascii(text) for value in values], object)
 
     groups = {}
-    for title, node in idata.children.items():
+    for title, child in idata.children.items():
+        node = child.to_dataset()
         kept = {
             name: (one.dims, one.values)
             for name, one in node.data_vars.items()

@@ -8,7 +8,7 @@ import numpy as np
 from arviz_stats.base import array_stats
 
 from bayescope.inference.density.model import Density
-from bayescope.inference.findings import Finding
+from bayescope.inference.findings import Finding, listed
 from bayescope.inference.results import Comparison, Fit
 from bayescope.models.errors import InputError
 
@@ -35,7 +35,7 @@ class Draws:
     def values(self, chosen: np.ndarray | slice = slice(None)) -> Values:
         """The free variables and the reported ones."""
         posterior = self.fit.idata["posterior"].data_vars
-        return {name: v.values.reshape(len(self.points), *v.shape[2:])[chosen] for name, v in posterior.items()}
+        return {str(name): v.values.reshape(len(self.points), *v.shape[2:])[chosen] for name, v in posterior.items()}
 
     def relative_ess(self) -> float:
         """The effective share of the draws, averaged over the parameters as ArviZ's `loo` does."""
@@ -49,6 +49,15 @@ class Draws:
 
 def density_of(result: Comparison) -> Density:
     return next(fit.source.density for fit in result.values() if fit.source)
+
+
+def role_doubts(density: Density, check: str) -> tuple[Finding, ...]:
+    """For a check that tells the prior from the likelihood."""
+    if not (names := tuple(potential.name for potential in density.roles.unassigned)):
+        return ()
+    message = f"{check} took the Potential {listed(names)} for a prior, but it may be part of the likelihood."
+    advice = f"Say which, with potentials={{{names[0]!r}: 'prior'}} or potentials={{{names[0]!r}: 'likelihood'}}."
+    return (Finding("potential_role", names, message, advice, "suspect"),)
 
 
 def spaced(total: int, count: float) -> np.ndarray:

@@ -77,18 +77,21 @@ def _estimate(
     half, size = chains.shape[1] // 2, chains.shape[2]
     early, late = chains[:, :half].reshape(-1, size), chains[:, half:]
     late = late[:, spaced(late.shape[1], count / len(late))].reshape(-1, size)
-    at_late = log_density(late)
     scored = early[spaced(len(early), max(count, min(2 * size, 10 * count)))]
     candidates = _gaussians(early, scored, target(scored)[1] if target else None)
-    gaussian = min(candidates, key=lambda one: np.std(at_late - one.log_density(late)))
+    gaussian = min(candidates, key=lambda one: -one.log_density(late).mean())
 
-    def log_ratios(points: np.ndarray, values: np.ndarray) -> np.ndarray:
+    def log_ratios(points: np.ndarray) -> np.ndarray:
         """Averaged with each point's mirror image, which takes out the skew (warp III: Meng and Schilling, 2002)."""
-        return np.logaddexp(values, log_density(2 * gaussian.mean - points)) - np.log(2) - gaussian.log_density(points)
+        return (
+            np.logaddexp(log_density(points), log_density(2 * gaussian.mean - points))
+            - np.log(2)
+            - gaussian.log_density(points)
+        )
 
     batches = (gaussian.draw(min(1000, count - first), rng) for first in range(0, count, 1000))
-    proposed = np.concatenate([log_ratios(points, log_density(points)) for points in batches])
-    return _bridge(log_ratios(late, at_late).reshape(len(chains), -1), proposed)
+    proposed = np.concatenate([log_ratios(points) for points in batches])
+    return _bridge(log_ratios(late).reshape(len(chains), -1), proposed)
 
 
 def _compiled(density: Density) -> LogDensity:

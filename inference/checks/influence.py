@@ -11,7 +11,7 @@ from pytensor.tensor.random.basic import LaplaceRV, NormalRV
 
 from bayescope.inference import map as map_method
 from bayescope.inference import mle as mle_method
-from bayescope.inference.checks.draws import density_of
+from bayescope.inference.checks.draws import density_of, role_doubts
 from bayescope.inference.checks.prior_curves import free_values_of_labels
 from bayescope.inference.density.model import MAP, Density
 from bayescope.inference.findings import Finding, NoAnswer, listed
@@ -70,7 +70,8 @@ def prior_influence(
     if sentence:
         path["penalty"] = (penalties / np.array(weights)[:, None]).ravel()
         path.attrs["penalty"] = sentence
-    path.attrs["findings"] = tuple(_findings(fits, [weight for weight in weights if weight not in found]))
+    lost = [weight for weight in weights if weight not in found]
+    path.attrs["findings"] = (*role_doubts(density, "The path of the prior's influence"), *_findings(fits, lost))
     return path
 
 

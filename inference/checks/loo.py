@@ -9,7 +9,7 @@ from itertools import pairwise
 import numpy as np
 import pandas as pd
 
-from bayescope.inference.checks.draws import Draws, Values, spaced
+from bayescope.inference.checks.draws import Draws, Values, role_doubts, spaced
 from bayescope.inference.checks.observations import Observed
 from bayescope.inference.checks.psis import leave_one_out
 from bayescope.inference.checks.records import Loo
@@ -42,10 +42,11 @@ class _Part:
             cells = self.cells[chosen]
             if self.widths == [1]:
                 return functions[0](cells)
-            return sum(
+            terms = [
                 function((cells[:, None] * width + np.arange(width)).ravel()).reshape(-1, len(cells), width).sum(axis=2)
                 for function, width in zip(functions, self.widths, strict=True)
-            )
+            ]
+            return np.sum(terms, axis=0)
 
         return total
 
@@ -91,7 +92,7 @@ def loo(result: Comparison, _rng: np.random.Generator, subsample: bool = True) -
 
     # The difference estimator (Magnusson, Andersen, Jonasson and Vehtari, 2020): the sample corrects the guesses.
     by_chance = ~np.isin(used, certain)
-    weights = np.where(by_chance, (total - len(certain)) / max(1, by_chance.sum()), 1.0)
+    weights = np.where(by_chance, (total - len(certain)) / max(1, int(by_chance.sum())), 1.0)
     elpd, errors = pointwise["elpd"].to_numpy(), pointwise["elpd"].to_numpy() - guess[used]
     estimate = guess.sum() + weights @ errors
     squares = np.sum((guess - estimate / total) ** 2) + weights @ (errors * (elpd + guess[used] - 2 * estimate / total))
@@ -115,7 +116,7 @@ def _parts(draws: Draws) -> list[_Part]:
             f"Cross-validation needs each observation's own likelihood, but the Potential {listed(summed)} is one "
             "number. Leave out the sum, so that it has a value for each observation."
         )
-    if len(variables) == 1 and not variables[0].shape and np.size(variables[0].values) > 1:
+    if len(variables) == 1 and not variables[0].shape and draws.fit.description.observations > 1:
         raise InputError(
             f"Cross-validation needs separate observations, but the distribution of {variables[0].name!r} makes one "
             "of all its values. For a series, write each value's distribution given the earlier ones."
@@ -184,7 +185,4 @@ def _findings(pointwise: pd.DataFrame, good_k: float, total: int, added: float, 
             f"{added:.2g} to the elpd."
         )
         yield Finding("loo_subsampled", (), message, "To use them all, call bs.loo with subsample=False.")
-    if names := tuple(potential.name for potential in draws.density.roles.unassigned):
-        message = f"Cross-validation took the Potential {listed(names)} for a prior, so it scores no data in it."
-        advice = f"Say what it is, with potentials={{{names[0]!r}: 'prior'}} or 'likelihood'."
-        yield Finding("potential_role", names, message, advice, "suspect")
+    yield from role_doubts(draws.density, "Cross-validation")

@@ -59,7 +59,7 @@ class Observed:
         if present is not None and self.values is not None:
             self.values, by_cell = np.where(present, self.values, np.nan), present.reshape(whole.size, -1)
             self.cells = np.flatnonzero(by_cell.all(axis=1))
-            self.torn = len(self.cells) < by_cell.any(axis=1).sum()
+            self.torn = bool(len(self.cells) < by_cell.any(axis=1).sum())
 
     def log_likelihood(self, draws: Values, value: int | None = None) -> Callable[[np.ndarray], np.ndarray]:
         """A function from flat positions to their log-likelihood, shape (draws, positions), that threads may share.
@@ -92,6 +92,7 @@ class Observed:
 
     def simulate(self, draws: Values, cells: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """For each draw, new values at these flat positions of `values`."""
+        assert self.values is not None
         feed, graph = self.model.feed(draws), folded(self.outcome, self._example)
 
         def in_steps(chosen: Variable, work: int) -> np.ndarray:
@@ -99,8 +100,8 @@ class Observed:
             parts = ({var: array[i : i + step] for var, array in feed.items()} for i in range(0, count, step))
             return np.concatenate([simulate(chosen, part, len(next(iter(part.values()))), rng) for part in parts])
 
-        if self.separable and len(cells) < np.size(self.values):
-            rows, within = _within_rows(cells, np.size(self.values) // self.shape[0])
+        if self.separable and len(cells) < self.values.size:
+            rows, within = _within_rows(cells, self.values.size // self.shape[0])
             with suppress(*_WRONG_GUESS):
                 part = on_rows(graph, self.shape[0], pt.constant(rows))
                 return in_steps(part.ravel()[within], self.work * len(rows) // self.shape[0])
@@ -119,7 +120,7 @@ class Observed:
         """The name of each flat position in `shape`."""
         places = np.unravel_index(cells, shape or (1,))
         axes = [self.axis(axis, (*shape, 1)[axis])[place].to_flat_index() for axis, place in enumerate(places)]
-        return pd.Index([", ".join(map(str, cell)) for cell in zip(*axes, strict=True)]) if axes[1:] else axes[0]
+        return pd.Index([f"({', '.join(map(str, cell))})" for cell in zip(*axes, strict=True)]) if axes[1:] else axes[0]
 
     def _prepared(self, graph: Variable) -> Variable:
         """Stabilised as the sampled density is, so that no probability rounds to 0."""

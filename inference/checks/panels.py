@@ -48,7 +48,7 @@ def density(title: str, y: np.ndarray, simulated: np.ndarray) -> tuple[Panel, St
     step, spread = edges[1] - edges[0], np.ptp(np.quantile(sets[0], [0.25, 0.75])) / 1.349 or sets[0].std()
     counts = _counts(np.floor(np.clip((sets - edges[0]) / step, -1, _GRID)) + 1, _GRID + 2)[:, 1:-1]
     width = max(0.9 * min(spread, sets[0].std()) * len(y) ** -0.2 / step, 1)
-    curves = gaussian_filter1d(counts / (len(y) * step), width, axis=1, mode="nearest")
+    curves = gaussian_filter1d(counts / (len(y) * step), width, axis=1, mode="reflect")
     grid = pd.Index(edges[:-1] + step / 2, name=name)
     return Panel(title, "density", band(curves, grid), curves[1 : 1 + _REPLICATES].copy()), statistics
 
@@ -57,11 +57,9 @@ def counts(title: str, y: np.ndarray, simulated: np.ndarray) -> tuple[Panel, Sta
     sets = np.vstack([y, simulated])
     statistics = {"mean": sets.mean(axis=1), "sd": sets.std(axis=1), "maximum": sets.max(axis=1)}
     statistics["share of zeros"] = np.mean(sets == 0, axis=1)
-    # Pearson's statistic, which sees extra spread around each row's mean where the predictors dominate the sd. Each
-    # simulation is measured against the others, as the data are; the added variance tames rows that are nearly sure.
-    offsets, n = sets - simulated.mean(axis=0), len(simulated)
-    offsets[1:] *= n / (n - 1)
-    statistics["dispersion"] = np.mean(offsets**2 / (simulated.var(axis=0) + 0.25), axis=1)
+    # Pearson's statistic, which sees extra spread around each row's mean where the predictors dominate the sd. The
+    # added variance tames rows that are nearly sure.
+    statistics["dispersion"] = np.mean((sets - sets.mean(axis=0)) ** 2 / (sets.var(axis=0) + 0.25), axis=1)
 
     low, high = int(y.min()), int(np.quantile(y, 0.99)) + 1
     low = 0 if 0 < low < _COUNT_BINS // 2 else low

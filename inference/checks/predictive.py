@@ -72,11 +72,13 @@ def _check(
     for outcome in outcomes:
         own, statistics = _compared(outcome, values if posterior else None)
         pictures += own
+        if not posterior:  # it is measured from the fitted means, which a prior does not have
+            statistics.pop("dispersion", None)
         numbers = np.column_stack(list(statistics.values()))
         table = panels.band(numbers, pd.Index(list(statistics), name="statistic"))
         above, below = (numbers[1:] >= numbers[0]).mean(axis=0), (numbers[1:] <= numbers[0]).mean(axis=0)
-        # Calibration is a distance, so only a large one is a misfit.
-        below[table.index.str.startswith("calibration")] = 1
+        # Miscalibration is a distance, so only a large one is a misfit.
+        below[table.index.str.startswith("miscalibration")] = 1
         tables[outcome.title] = table.assign(p_value=np.minimum(1, 2 * np.minimum(above, below)))
     statistics = pd.concat(tables, names=["outcome"])
     asked, made = len(next(iter(values.values()))), min(len(outcome.simulated) for outcome in outcomes)
@@ -116,7 +118,8 @@ def _compared(outcome: _Outcome, posterior: Values | None) -> tuple[list[Panel],
     if any(word in type(variable.outcome.owner.op).__name__ for word in _CLASS_OPS):
         return _by_class(outcome, posterior)
     if len(outcome.y) <= _FEW_OBSERVATIONS:
-        panel, statistics = panels.intervals(*arguments, variable.labels(outcome.cells, np.shape(variable.values)))
+        assert variable.values is not None
+        panel, statistics = panels.intervals(*arguments, variable.labels(outcome.cells, variable.values.shape))
     else:
         panel, statistics = (panels.density if variable.outcome.dtype.startswith("float") else panels.counts)(
             *arguments
@@ -139,7 +142,7 @@ def _by_class(outcome: _Outcome, posterior: Values | None) -> tuple[list[Panel],
             probability = np.exp(outcome.variable.log_likelihood(few, value)(outcome.cells)).mean(axis=0)
             if found := panels.calibration(f"{outcome.title} = {names[value]}", sets == value, probability):
                 pictures.append(found[0])
-                statistics[f"calibration of {names[value]}"] = found[1]
+                statistics[f"miscalibration of {names[value]}"] = found[1]
     return pictures, statistics
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import numpy as np
+import pandas as pd
 import pymc as pm
 from pytensor.graph import Variable
 from pytensor.graph.traversal import ancestors
@@ -46,14 +47,14 @@ def prior_curves(result: Comparison, rng: np.random.Generator) -> dict[str, Prio
 
     first = 0
     for name, labels in layout.reported.items():
-        columns, first = range(first, first + len(labels)), first + len(labels)
+        own, first = range(first, first + len(labels)), first + len(labels)
         graph = model.inputs[name] if name in model.inputs else model.of(density.model[name])
         parents = model.parents(graph)
-        if not (rest := [column for column in columns if column in grids and column not in curves]):
+        if not (rest := [column for column in own if column in grids and column not in curves]):
             continue
         if parents and set(parents) <= set(prior.values) and graph.dtype.startswith("float"):
             draws = at_draws([graph], model.feed(prior.values), count)[0].reshape(count, -1)
-            curves |= {c: found for c in rest if (found := _smoothed(draws[:, c - columns.start], grids[c]))}
+            curves |= {c: found for c in rest if (found := _smoothed(draws[:, c - own.start], grids[c]))}
     return {layout.labels[column]: curves[column] for column in sorted(curves)}
 
 
@@ -78,12 +79,14 @@ def free_values_of_labels(density: Density, point: np.ndarray) -> dict[Variable,
 
 
 def _grids(result: Comparison) -> dict[int, np.ndarray]:
-    """By position, the values to draw each parameter over. The shortest variables come first."""
+    """By position, the values to draw each parameter over. Short variables go first, then what methods differ on."""
     numbers = np.hstack([fit.estimates[["estimate", "lower", "upper"]].to_numpy() for fit in result.values()])
     finite = np.isfinite(numbers)
     low, high = np.where(finite, numbers, np.inf).min(axis=1), np.where(finite, numbers, -np.inf).max(axis=1)
     lengths = [len(labels) for labels in density_of(result).layout.reported.values()]
-    order = np.argsort(np.repeat(lengths, lengths), kind="stable")
+    estimates = pd.DataFrame(np.where(finite, numbers, np.nan)[:, ::3])
+    disagreement = ((estimates.max(axis=1) - estimates.min(axis=1)) / (high - low)).fillna(0)
+    order = np.lexsort((-disagreement, np.repeat(lengths, lengths)))
     chosen = order[(high - low > 1e-12 * np.abs(high))[order]][:MAX_CURVES]
     return {int(i): low[i] + (high[i] - low[i]) * np.linspace(-_MARGIN, 1 + _MARGIN, _POINTS) for i in chosen}
 

@@ -66,8 +66,12 @@ def loo(result: Comparison | Fit, subsample: bool = True) -> ELPDData:
     }
     if len(table) == record.observations:
         return _Elpd(**fields)
-    sample = {"subsample_size": len(table), "loo_subsample_observations": table.index.to_numpy()}
-    return _SubsampledElpd(**fields, **sample, subsampling_se=record.subsampling_se, elpd_loo_approx=None)
+    sample = {
+        "subsample_size": len(table),
+        "loo_subsample_observations": table.index.to_numpy(),
+        "elpd_loo_approx": None,
+    }
+    return _SubsampledElpd(**fields, **sample, subsampling_se=record.subsampling_se)
 
 
 def predictive_checks(result: Comparison | Fit, seed: int | None = None) -> PredictiveChecks:
@@ -99,14 +103,15 @@ def prior_influence(
         data_weights: Numbers above 0. By default they run from 0.01 to 1,000, with fewer for a large model.
         options: For a model, those of `compare`, such as `potentials`.
     """
-    chosen = {} if data_weights is None else {"data_weights": _checked(data_weights)}
+    chosen: dict[str, Any] = {} if data_weights is None else {"data_weights": _checked(data_weights)}
     if isinstance(model, Comparison | Fit):
         if options:
             raise InputError(f"{', '.join(options)} applies to a model, but this is a result that is already fitted.")
         return answer(model, "prior_influence", **chosen)
     from bayescope.inference.comparison import compare
 
-    return answer(compare(model, ["mle", "map"], **{"seed": 0} | options), "prior_influence", **chosen)
+    options.setdefault("seed", 0)
+    return answer(compare(model, ["mle", "map"], **options), "prior_influence", **chosen)
 
 
 def _checked(data_weights: Any) -> list[float]:

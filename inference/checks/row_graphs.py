@@ -103,7 +103,9 @@ def _by_inversion(rng: Variable, size: Variable, p: Variable) -> list[Variable]:
 
 
 def _faster(op: object, inputs: list[Variable], output: Variable) -> Variable | None:
-    x, y = [*inputs, None, None][:2]
+    if not inputs:
+        return None
+    x, y = inputs[0], inputs[-1]
     match getattr(op, "scalar_op", op):
         case CheckAndRaise() | SpecifyShape() | scalar.Identity():
             return x
@@ -112,7 +114,7 @@ def _faster(op: object, inputs: list[Variable], output: Variable) -> Variable | 
         case scalar.Log1mexp():
             return pt.switch(x < -np.log(2), pt.log1p(-pt.exp(x)), pt.log(-pt.expm1(x)))
         case scalar.Clip():
-            return pt.maximum(pt.minimum(x, inputs[2]), y)  # PyMC passes x itself for a missing end
+            return pt.maximum(pt.minimum(x, y), inputs[1])  # PyMC passes x itself for a missing end
         case scalar.Cast() if output.dtype == "float64":
             return x + np.float64(0)
         case scalar.Pow() if (
@@ -156,7 +158,8 @@ class Batched:
         with self._building:
             if (thread := threading.get_ident()) not in self._functions:
                 self._functions[thread] = numpy_function(self._inputs, self._outputs)
-        step, results = max(1, _BATCH_VALUES // widest), []
+        step = max(1, _BATCH_VALUES // widest)
+        results: list[np.ndarray] = []
         for first in range(0, count, step):
             with np.errstate(all="ignore"):
                 pieces = self._functions[thread](*(array[first : first + step] for array in draws), *shared)

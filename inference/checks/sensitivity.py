@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import softmax
 
-from bayescope.inference.checks.draws import Draws, spaced
+from bayescope.inference.checks.draws import Draws, role_doubts, spaced
 from bayescope.inference.findings import Finding, listed
 from bayescope.inference.results import Comparison
 
@@ -42,7 +42,8 @@ def sensitivity(result: Comparison, _rng: np.random.Generator) -> pd.DataFrame:
     threshold = max(THRESHOLD, _ABOVE_NOISE * float(unrelated.mean()))
     pulled = table["prior"] >= threshold
     table["diagnosis"] = np.where(pulled, np.where(table["likelihood"] >= THRESHOLD, CONFLICT, WEAK), "")
-    table.attrs = {"threshold": threshold, "findings": (*draws.findings, *_findings(table))}
+    findings = (*draws.findings, *role_doubts(draws.density, "Power-scaling"), *_findings(table))
+    table.attrs = {"threshold": threshold, "findings": findings}
     return table
 
 

@@ -134,6 +134,20 @@ def test_the_stated_error_is_the_real_one():
     assert np.sqrt(np.mean((estimates / errors) ** 2)) == pytest.approx(1, abs=0.25)
 
 
+def test_a_posterior_against_a_wall():
+    """Its log density is nearly straight, which a Gaussian far away matches in shape and not in mass."""
+    rng, target = np.random.default_rng(0), stats.truncnorm(6, np.inf)
+    estimate, error = evidence._estimate(
+        lambda points: target.logpdf(points[:, 0]),
+        lambda points: (None, -points),
+        target.rvs((4, 1000, 1), rng),
+        4000,
+        rng,
+    )
+    assert error < 0.02
+    assert estimate == pytest.approx(0, abs=4 * error)
+
+
 def test_a_large_error_is_reported_and_a_hopeless_one_refused():
     assert [finding.code for finding in evidence._findings(0.2)] == ["evidence_imprecise"]
     rng = np.random.default_rng(0)

@@ -4,6 +4,7 @@ import pytest
 from scipy import special, stats
 
 import bayescope as bs
+from bayescope.inference.checks import panels
 from bayescope.inference.checks.assessment import assess
 from bayescope.inference.checks.records import Skipped
 from bayescope.inference.density.model import model_fingerprint
@@ -48,6 +49,13 @@ def test_counts(extra_zeros):
     assert panel.table["observed"][["0", "1"]].tolist() == [np.mean(y == 0), np.mean(y == 1)]
     assert panel.table["observed"].sum() == pytest.approx(1)
     assert ["share of zeros" in finding.message for finding in check.findings] == [True] * bool(extra_zeros)
+
+
+def test_data_equal_to_nearly_every_simulation_are_not_a_misfit():
+    simulated = np.zeros((500, 30))
+    simulated[0] = 1
+    for values in panels.counts("y", np.zeros(30), simulated)[1].values():
+        assert values[0] == np.median(values[1:])
 
 
 @pytest.mark.parametrize("bend", [0, 1])
