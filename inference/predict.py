@@ -80,7 +80,7 @@ def _as_table(new_data: Data | Mapping[str, Any]) -> Data:
     if not isinstance(new_data, Mapping):
         return new_data
     try:
-        return pd.DataFrame(new_data)
+        return pd.DataFrame(new_data, None if any(map(np.ndim, new_data.values())) else [0])
     except ValueError as error:
         raise InputError(f"The new data must be columns of equal length, such as {{'x': [1, 2]}}: {error}.") from None
 

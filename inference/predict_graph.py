@@ -16,6 +16,7 @@ from pytensor.compile import Mode, SharedVariable
 from pytensor.graph import Variable
 from pytensor.graph.traversal import ancestors
 from pytensor.tensor.random.basic import CategoricalRV
+from pytensor.tensor.subtensor import AdvancedSubtensor, AdvancedSubtensor1
 
 from bayescope.inference.density.graphs import substitute
 from bayescope.inference.density.model import Density
@@ -58,11 +59,16 @@ class _Outcome:
     Attributes:
         fitted: The values, when it was fitted, of the `pm.Data` that its distribution reads.
         per_row: The names of those that have a value for each of its rows.
+        indices: The names of those that pick a group.
     """
 
     def __init__(self, density: Density, rv: Variable) -> None:
         self.density, self.rv = density, rv
-        read = ancestors(self._parameters(rv), blockers=density.model.free_RVs)
+        read = list(ancestors(self._parameters(rv), blockers=density.model.free_RVs))
+        lookups = [
+            var.owner for var in read if var.owner and isinstance(var.owner.op, AdvancedSubtensor | AdvancedSubtensor1)
+        ]
+        self.indices = {index.name for lookup in lookups for index in lookup.inputs[1:]}
         named = [var for var in read if isinstance(var, SharedVariable) and var.name in density.model.named_vars]
         self.fitted: Arrays = {var.name: density.space.data[var].data for var in named}
         self.rows = density.compute([rv], density.start[None])[0].shape[1]
@@ -72,6 +78,11 @@ class _Outcome:
         self, fits: list[Fit], data: pd.DataFrame | Mapping[str, Any], kind: str, rng: np.random.Generator
     ) -> pd.DataFrame:
         new = {name: _like(name, data[name], old) for name, old in self.fitted.items() if name in data}
+        for name in self.indices & new.keys():
+            if (new[name] < min(0, self.fitted[name].min())).any():  # pandas codes a label that it lacks as -1
+                raise InputError(
+                    f"{name} is {new[name].min()} in a new row, which is not one of the fitted groups' codes."
+                )
         lengths = {len(new.get(name, ())) for name in self.per_row}
         if len(lengths) > 1 or 0 in lengths:
             raise InputError(f"{self.rv.name} needs a value of each of {self.per_row} for every new row.")
@@ -81,7 +92,7 @@ class _Outcome:
         for first in range(0, count, _ROWS_AT_ONCE):
             part = new | {name: new[name][first : first + _ROWS_AT_ONCE] for name in self.per_row}
             try:
-                found = [source and self._summary(source, part, kind, rng) for source in sources]
+                found = [self._summary(source, part, kind, rng) if source else None for source in sources]
             except (IndexError, TypeError, ValueError) as error:
                 raise InputError(f"{self.rv.name} cannot be predicted: {str(error).splitlines()[0]}") from None
             missing = np.full((min(_ROWS_AT_ONCE, count - first), len(COLUMNS)), np.nan)

@@ -10,7 +10,7 @@ import pandas as pd
 
 from bayescope.inference.results import Fit
 from bayescope.models.classifiers import Features
-from bayescope.models.families import OrderedClasses
+from bayescope.models.family import OrderedClasses
 from bayescope.models.formula.design import matrix_of, predictor_columns
 from bayescope.models.formula.values import columns_in
 from bayescope.models.links import NUMPY

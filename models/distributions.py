@@ -11,7 +11,8 @@ import numpy as np
 import pandas as pd
 
 from bayescope.models.errors import InputError
-from bayescope.models.families import Classes, family_named, spread
+from bayescope.models.families import family_named, spread
+from bayescope.models.family import Classes
 from bayescope.models.formula.syntax import quoted
 from bayescope.models.notes import attach_notes, notes_of
 from bayescope.models.priors import Prior, PriorChoices

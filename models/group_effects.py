@@ -118,7 +118,8 @@ def _covariance_factors(blocks: Sequence[_Effects], sd: TensorVariable) -> list[
     if shapes:
         shares = free_vector("corr_share", {pair: Prior("Beta", (a, a)) for pair, a in shapes.items()}, ("pair",))
         partial, remainder = 2 * shares - 1, 2 * pt.sqrt(shares * (1 - shares))
-    factors, correlations, first = [], [], 0
+    correlations: list[TensorVariable] = []
+    factors, first = [], 0
     for block in blocks:
         size = len(block.sds)
         rows: list[list[Any]] = [[None] * i + [1.0] for i in range(size)]
@@ -181,7 +182,8 @@ def _standard_normals(lwl: list[list[Any]], lr: list[Any], piece: Piece) -> list
         row.append(pt.sqrt(1 + (pt.maximum(_less(entries[i], (v * v for v in row)), 0) if row else entries[i])))
         mean.append(_less(lr[i], map(_times, row, mean)) / row[i])
         m.append(row)
-    model, z = pm.modelcontext(None), {}
+    model = pm.modelcontext(None)
+    z: dict[int, TensorVariable] = {}
     for i in reversed(range(len(m))):
         centre = -_less(mean[i], (m[k][i] * z[k] for k in z))
         name = f"effect_whitened_{sum(rv.name.startswith('effect_') for rv in model.free_RVs)}"

@@ -44,7 +44,7 @@ class Piece:
 
     def spread(self, per_group: np.ndarray) -> np.ndarray:
         """From shape (groups, terms, columns) to the (rows, columns) that such effects add."""
-        return sum(z[:, None] * per_group[self.index, term] for term, z in enumerate(self.z.T))
+        return np.einsum("rt,rtc->rc", self.z, per_group[self.index])
 
     def covariance(self) -> np.ndarray:
         return np.linalg.inv(self.information + np.diag(1 / self.variances))

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from bayescope.models.errors import InputError
-from bayescope.models.families import COUNTS, LEVELS, Classes, Family, OrderedClasses, Support
+from bayescope.models.family import COUNTS, LEVELS, Classes, Family, OrderedClasses, Support
 from bayescope.models.formula.factors import Category, category_of, named_level
 from bayescope.models.formula.syntax import Node, bound
 from bayescope.models.formula.values import Scope, row_name
@@ -46,7 +46,7 @@ class Outcome:
         y = self._within(self.node, self.family.support, scope)
         if self.trials and (over := y > self.known(scope)["n"]).any():
             raise InputError(
-                f"{self.node.label} exceeds {self.trials.label} in {row_name(scope.table.index, over.argmax())}. "
+                f"{self.node.label} exceeds {self.trials.label} in {row_name(scope.table.index, int(over.argmax()))}. "
                 "Write p(successes, trials), where the trials include the successes."
             )
         return y

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayescope.models.families import FAMILIES, OrderedClasses
+from bayescope.models.families import FAMILIES
+from bayescope.models.family import OrderedClasses
 from bayescope.models.regression_priors import RegressionPriors
 from bayescope.models.table_model import TableModel
 
@@ -39,7 +40,8 @@ class Pilot:
         self._x, self._intercept = x, coded.design.intercept
         self.unit, self._level = priors.unit, priors.level
         self.extras: dict[str, Any] = {name: prior(y).typical for name, prior in coded.family.extras.items()}
-        self._family, self._link, self._y, self._counted = coded.family, coded.link, y, np.ones(len(y))
+        self._family, self._link, self._y = coded.family, coded.link, y
+        self._counted: np.ndarray = np.ones(len(y))
         self._known, self._offset = coded.outcome.known(coded.design.scope(table)), coded.design.offset(table)
         if isinstance(coded.family, OrderedClasses):
             thresholds = coded.marginal_thresholds(y)

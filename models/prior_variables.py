@@ -8,7 +8,7 @@ import pymc as pm
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
-from bayescope.models.families import Family
+from bayescope.models.family import Family
 from bayescope.models.priors import Prior
 
 
@@ -57,7 +57,8 @@ def free_vector(
     for kind in dict.fromkeys(kinds.tolist()):
         chosen = np.flatnonzero(kinds == kind)
         values = zip(*(priors[label].values for label in labels[chosen]), strict=True)
-        stacked = Prior(kind, tuple(np.reshape(value, column) for value in values))
+        columns: Any = tuple(np.reshape(value, column) for value in values)  # a Prior with a value per entry
+        stacked = Prior(kind, columns)
         piece_start = None if start is None else start[chosen].reshape(column)
         if len(chosen) == len(kinds) and kind != "Horseshoe":
             return free_variable(name, stacked, dims, piece_start)

@@ -11,7 +11,7 @@ import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
 from bayescope.models import horseshoe
-from bayescope.models.families import OrderedClasses
+from bayescope.models.family import OrderedClasses
 from bayescope.models.group_effects import add_group_effects
 from bayescope.models.likelihoods import GRAPH
 from bayescope.models.notes import attach_notes

@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 
 from bayescope.models.errors import InputError
-from bayescope.models.families import LEVELS, Binary, Classes, OrderedClasses, spread
+from bayescope.models.families import spread
+from bayescope.models.family import LEVELS, Binary, Classes, OrderedClasses
 from bayescope.models.formula.design import Block, Grouping, matrix_of
 from bayescope.models.formula.terms import term_label
 from bayescope.models.formula.values import columns_in

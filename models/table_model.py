@@ -11,7 +11,8 @@ import numpy as np
 import pandas as pd
 
 from bayescope.models.errors import InputError
-from bayescope.models.families import Family, OrderedClasses, family_named
+from bayescope.models.families import family_named
+from bayescope.models.family import Family, OrderedClasses
 from bayescope.models.formula.design import Design, predictor_columns
 from bayescope.models.formula.terms import Formula, read_formula
 from bayescope.models.formula.values import Scope, columns_in, select
@@ -19,7 +20,7 @@ from bayescope.models.links import Link
 from bayescope.models.notes import Notes
 from bayescope.models.outcomes import Outcome, read_outcome
 
-Data = pd.DataFrame | str | os.PathLike[str]
+type Data = pd.DataFrame | str | os.PathLike[str]
 
 
 @dataclass(frozen=True)
@@ -58,7 +59,7 @@ class TableModel:
 
     def notes(self, table: pd.DataFrame, **fields: Any) -> Notes:
         """The notes of a model built on `table`, with the builder's own `fields`."""
-        shared = {"codings": (*self.outcome.codings(), *self.design.codings()), "latent": ()}
+        shared: dict[str, Any] = {"codings": (*self.outcome.codings(), *self.design.codings()), "latent": ()}
         return Notes(rows=table.index, spec=self.spec, table=table, **shared | fields)
 
 

@@ -16,7 +16,7 @@ from bayescope.inference.predict import seed_for, training_notes
 from bayescope.inference.predict_table import Predictor, count_of
 from bayescope.inference.results import Comparison, Fit
 from bayescope.models.errors import InputError
-from bayescope.models.families import LEVELS
+from bayescope.models.family import LEVELS
 
 
 def held_out(result: Comparison | Fit, folds: int = 10, seed: int | None = None) -> pd.DataFrame:

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from bayescope.models.errors import InputError
-from bayescope.models.formula.factors import Category, Quantity, category_of, factor_of, level_codes
+from bayescope.models.formula.factors import Category, Quantity, category_of, factor_of
 from bayescope.models.formula.terms import MAX_COEFFICIENTS, Formula, GroupTerm, Term, term_label
 from bayescope.models.formula.values import Scope, columns_in
 
@@ -183,7 +183,7 @@ def _blocks(terms: Sequence[Term], scope: Scope) -> Iterator[Block]:
 
 
 def _cells(by: Sequence[Category], scope: Scope) -> np.ndarray:
-    return np.column_stack([level_codes(scope.values(category.node), category.levels) for category in by])
+    return np.column_stack([category.group_codes(scope) for category in by])
 
 
 def _grouping(group: GroupTerm, scope: Scope) -> Grouping:

@@ -37,7 +37,7 @@ class Category:
     def codes(self, scope: Scope) -> np.ndarray:
         """The position of each row's level."""
         values = scope.values(self.node)
-        codes = level_codes(values, self.levels)
+        codes = _level_codes(values, self.levels)
         if (unseen := codes >= len(self.levels)).any():
             position = int(unseen.argmax())
             level = level_label(values.iloc[position])
@@ -45,6 +45,20 @@ class Category:
                 f"{self.node.label} is {level!r} in {row_name(values.index, position)}, which is not one of the "
                 f"model's levels. {suggestion(level, list(self.levels))}"
             )
+        return codes
+
+    def group_codes(self, scope: Scope) -> np.ndarray:
+        """As `codes`, with new groups numbered on. A known group in another case is a slip, not a new one."""
+        values = scope.values(self.node)
+        codes = _level_codes(values, self.levels)
+        if (new := codes >= len(self.levels)).any():
+            known = {level.casefold(): level for level in self.levels}
+            for label in map(level_label, values[new].unique()):
+                if label.casefold() in known:
+                    raise InputError(
+                        f"{self.node.label} is {label!r}, but {known[label.casefold()]!r} in the rows that were "
+                        "fitted. Spell it that way, or give a new group another name."
+                    )
         return codes
 
     def columns(self, scope: Scope, full: bool) -> np.ndarray:
@@ -165,15 +179,18 @@ def _levels(values: pd.Series, stated: Node | None) -> list[str]:
     return [level for level in order if level in levels]
 
 
-def level_codes(values: pd.Series, levels: tuple[str, ...]) -> np.ndarray:
+def _level_codes(values: pd.Series, levels: tuple[str, ...]) -> np.ndarray:
     """The position of each value in `levels`. Values that are not there are numbered on from the last level."""
     codes, distinct = pd.factorize(values)
     positions = {level: position for position, level in enumerate(levels)}
     labels = [level_label(value) for value in distinct]
-    if is_numeric(values) and not positions.keys() >= set(labels):
-        # A code such as 007 is text beside A12 in the training table, and the number 7 in a table without it.
+    if not positions.keys() >= set(labels):
+        # A code such as 007 is text beside A12, and the number 7 in a table without it, whether old or new.
         numbers = pd.to_numeric(pd.Series(levels), errors="coerce").dropna().drop_duplicates(keep=False)
-        positions = {level_label(number): position for position, number in numbers.items()} | positions
+        by_number = {level_label(number): position for position, number in numbers.items()}
+        if is_numeric(values) or by_number == positions:
+            read = zip(labels, map(level_label, pd.to_numeric(pd.Series(labels), errors="coerce")), strict=True)
+            positions = {label: by_number[number] for label, number in read if number in by_number} | positions
     unseen = dict.fromkeys(label for label in labels if label not in positions)
     positions |= {label: len(levels) + rank for rank, label in enumerate(unseen)}
     return np.array([positions[label] for label in labels], dtype=np.int64)[codes]

@@ -66,6 +66,19 @@ def test_classes_get_probabilities():
     assert ours["estimate"].to_numpy() == pytest.approx(theirs.predict(NEW).to_numpy().ravel(), rel=1e-5)
 
 
+@pytest.mark.parametrize(("fitted", "new"), [(g, ["003", "new"]), (g, [3.0, "new"]), ([f"0{i}" for i in g], [3, 99])])
+def test_a_group_is_known_whether_its_code_was_read_as_text_or_as_a_number(fitted, new):
+    ours = fit(bs.regression("grouped ~ x + (1 | g)", TABLE.assign(g=fitted)), "mle")
+    known, unknown = bs.predict(ours, {"x": 5, "g": new})["estimate"]
+    assert known - unknown == pytest.approx(ours.table()["estimate"].filter(regex=r"g\[0?3\]").item())
+
+
+def test_a_group_in_another_case_is_not_taken_for_a_new_one():
+    ours = fit(bs.regression("grouped ~ x + (1 | g)", TABLE.assign(g=[f"S{i}" for i in g])), "mle")
+    with pytest.raises(bs.InputError, match="'s3', but 'S3'"):
+        bs.predict(ours, {"x": 5, "g": "s3"})
+
+
 def test_a_new_group_adds_the_spread_between_groups():
     result = compare(bs.regression("grouped ~ x + (1 | g)", TABLE), "mle", "nuts")
     predicted = bs.predict(result, {"x": [5, 5], "g": [3, 99]})
@@ -129,6 +142,16 @@ def test_a_hand_written_model_predicts_through_its_data(kind):
     assert model["x"].get_value().tolist() == x.tolist()
     with pytest.raises(bs.InputError, match=r"Name its columns after \['x'\]"):
         bs.predict(fit(model, "mle"), {"z": [1]})
+
+
+def test_a_hand_written_model_refuses_a_group_that_it_lacks():
+    with pm.Model() as model:
+        pm.Normal("y", pm.Flat("a", shape=12)[pm.Data("g", g)], 2, observed=TABLE.y)
+    ours = fit(model, "mle")
+    assert bs.predict(ours, {"g": [11]})["estimate"].item() == pytest.approx(TABLE.y[g == 11].mean())
+    for code in (-1, 12):
+        with pytest.raises(bs.InputError, match=str(code)):
+            bs.predict(ours, {"g": [code]})
 
 
 def test_a_hand_written_model_that_centres_on_its_rows_is_refused():

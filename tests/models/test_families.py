@@ -14,7 +14,8 @@ from statsmodels.miscmodels.ordinal_model import OrderedModel
 from statsmodels.othermod.betareg import BetaModel
 
 import bayescope as bs
-from bayescope.models.families import FAMILIES, Classes
+from bayescope.models.families import FAMILIES
+from bayescope.models.family import Classes
 
 pytestmark = pytest.mark.filterwarnings("ignore::statsmodels.tools.sm_exceptions.DomainWarning")
 
