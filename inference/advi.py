@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 from arviz_stats.base import array_stats
+from scipy.special import softmax
 
 from bayescope.inference.findings import Finding, listed
 from bayescope.inference.posterior.elbo import Ascent, ascend, linear_response
@@ -72,7 +73,7 @@ def estimate(problem: Problem) -> Fit:
     proposals = best.at(z)
     log_ratios = target(proposals)[0] + np.sum(z**2 + np.log(2 * np.pi), axis=1) / 2 + best.log_determinant
     inside = np.isfinite(log_ratios)
-    weights, pareto_k = _smoothed(log_ratios[inside])
+    weights, pareto_k = _weights(log_ratios[inside])
 
     findings = []
     if not found.ascent.converged:
@@ -133,13 +134,12 @@ def _family(start: Laplace, wanted: str) -> tuple[str, int]:
     return "mean-field", 0
 
 
-def _smoothed(log_ratios: np.ndarray) -> tuple[np.ndarray, float]:
-    """Pareto-smoothed importance weights that sum to 1, and k-hat."""
+def _weights(log_ratios: np.ndarray) -> tuple[np.ndarray, float]:
+    """Importance weights that sum to 1, Pareto-smoothed if k-hat allows, and k-hat."""
     if np.ptp(log_ratios) < 1e-6:  # the posterior is this very Gaussian, and there is no tail to fit
         return np.full(len(log_ratios), 1 / len(log_ratios)), 0.0
     log_weights, pareto_k = array_stats.psislw(-log_ratios)  # it negates what it is given
-    weights = np.exp(log_weights - log_weights.max())
-    return weights / weights.sum(), float(pareto_k)
+    return softmax(log_weights if pareto_k <= MAX_PARETO_K else log_ratios), float(pareto_k)
 
 
 def _differences(table: pd.DataFrame, reference: pd.DataFrame, code: str, source: str) -> list[Finding]:

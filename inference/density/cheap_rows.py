@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 import pytensor.tensor as pt
 from pytensor import scalar
 from pytensor.graph import Variable
-from pytensor.tensor.random.basic import BernoulliRV, BinomialRV, NormalRV, PoissonRV
+from pytensor.tensor.random.basic import BernoulliRV, BinomialRV, NegBinomialRV, NormalRV, PoissonRV, StudentTRV
 from scipy.special import gammaln
 
+from bayescope.inference.density.limiting_terms import negative_binomial, student_t
 from bayescope.inference.density.predictor import Predictors, Term, as_scalar
+from bayescope.inference.density.repeated_rows import cells_of, sum_over_rows
 from bayescope.inference.density.row_sums import binomial_sum, poisson_sum, sum_of_squares
 from bayescope.inference.density.space import Space
 
@@ -21,14 +23,22 @@ _QR_ROWS = 20_000  # at a time, so that the working copy stays small
 
 def summed_log_likelihood(rv: Variable, space: Space) -> Variable:
     """The log-likelihood of an observed variable, in a cheap form where its distribution and predictor allow one."""
-    op, summed = rv.owner.op, None
-    if rv.ndim == 1 and isinstance(op, NormalRV | BernoulliRV | BinomialRV | PoissonRV):
-        y = np.asarray(Predictors((), 0).constant(space.values[rv]), dtype=float)
-        reader, arguments = Predictors(space.inputs, len(y)), space.express(op.dist_params(rv.owner))
-        if len(y) > 1 and np.isfinite(y).all():
-            form = _gaussian if isinstance(op, NormalRV) else _poisson if isinstance(op, PoissonRV) else _binomial
-            summed = form(reader, y, *arguments)
-    return space.terms[rv].sum() if summed is None else summed
+    op, y = rv.owner.op, np.asarray(Predictors((), 0).constant(space.values[rv]), dtype=float)
+    rows, reader = len(np.atleast_1d(y)), Predictors(space.inputs, y.size)
+    if type(op) in (*_WHOLE_SUMS, *_NEAR_LIMITS) and y.ndim == 1 and rows > 1 and np.isfinite(y).all():
+        arguments = space.express(op.dist_params(rv.owner))
+        if type(op) in _WHOLE_SUMS and (summed := _WHOLE_SUMS[type(op)](reader, y, *arguments)) is not None:
+            return summed
+        if type(op) in _NEAR_LIMITS and all(arguments[0].type.broadcastable):
+            shape = as_scalar(arguments[0]).astype("float64")
+            if parts := _NEAR_LIMITS[type(op)](y, shape, *arguments[1:]):
+                return sum_over_rows(parts[0], rows, space) + parts[1]
+    return sum_over_rows(space.terms[rv], rows, space)
+
+
+def _negative_binomial(y: np.ndarray, n: Variable, p: Variable) -> tuple[Variable, Variable] | None:
+    logit = _argument_of(scalar.Sigmoid, p)
+    return None if logit is None or (y < 0).any() else negative_binomial(y, n, logit)
 
 
 def _gaussian(reader: Predictors, y: np.ndarray, mean: Variable, sd: Variable) -> Variable | None:
@@ -55,7 +65,7 @@ def _rotated_squares(terms: list[Term]) -> Variable:
         return sum_of_squares(np.ascontiguousarray(columns[:, :-1].T), coefficients, rest)
 
     if grouped:
-        cells, first = _cells([np.asarray(term.index) for term in grouped])
+        cells, first = cells_of([np.asarray(term.index) for term in grouped], len(offset))
         distinct = list({term.columns.tobytes(): j for j, term in enumerate(grouped)}.values())
         if 2 * len(first) * len(distinct) > len(offset):
             return squares(np.hstack(blocks), grouped)
@@ -111,7 +121,7 @@ def _merged(
     grouped, (dense, coefficients), offset = _split(terms)
     columns = [column for block in dense for column in block.T]
     group_columns = [column for term in grouped for column in (np.asarray(term.index), term.columns[:, 0])]
-    cells, first = _cells([*columns, *group_columns, offset])
+    cells, first = cells_of([*columns, *group_columns, offset], len(offset))
     design = np.array([column[first] for column in columns]).reshape(-1, len(first))
     kept = [replace(term, columns=term.columns[first], index=np.asarray(term.index)[first]) for term in grouped]
     rest = sum((term.graph() for term in kept), pt.constant(offset[first]))
@@ -127,19 +137,6 @@ def _split(terms: list[Term]) -> tuple[list[Term], tuple[list[np.ndarray], Varia
     return [term for term in terms if term.index is not None], ([term.columns for term in dense], coefficients), offset
 
 
-def _cells(columns: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
-    """A number per row, shared by the rows that agree in every column, and the first row of each."""
-    cells, count = np.zeros(len(columns[0]), dtype=np.int64), 1
-    for column in columns:
-        if count < len(cells):
-            codes, levels = pd.factorize(column)
-            cells, levels = pd.factorize(cells * len(levels) + codes)
-            count = len(levels)
-    first = np.empty(count, dtype=np.int64)
-    first[cells[::-1]] = np.arange(len(cells))[::-1]
-    return cells, first
-
-
 def _finite(terms: list[Term] | None) -> list[Term] | None:
     return terms if terms and all(np.isfinite(term.columns).all() for term in terms) else None
 
@@ -152,3 +149,15 @@ def _argument_of(function: type, var: Variable) -> Variable | None:
     if isinstance(op, scalar.Identity) or type(op).__name__ == "ViewOp":
         return _argument_of(function, var.owner.inputs[0])
     return var.owner.inputs[0].astype("float64") if isinstance(op, function) else None
+
+
+_WHOLE_SUMS: dict[type, Callable[..., Variable | None]] = {
+    NormalRV: _gaussian,
+    BernoulliRV: _binomial,
+    BinomialRV: _binomial,
+    PoissonRV: _poisson,
+}
+_NEAR_LIMITS: dict[type, Callable[..., tuple[Variable, Variable] | None]] = {
+    StudentTRV: student_t,
+    NegBinomialRV: _negative_binomial,
+}

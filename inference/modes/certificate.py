@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 
 from bayescope.inference.modes.climb import FLAT, RUNAWAY, Peak
-from bayescope.inference.modes.frame import difference_step, measure, rounding
+from bayescope.inference.modes.frame import bounded_limit, difference_step, measure, rounding
 
 # Newton's step to the true optimum, in standard errors, must be shorter than this.
 MAX_DECREMENT = 1e-3
@@ -68,7 +68,8 @@ def certify(peak: Peak) -> Certificate:
         )
 
     # At a kink the curvature is as spurious as on a ridge, but its units are tiny, so the probe must go further.
-    moves = (frame.units[:, None] * frame.axes * np.where(frame.lengths > 100, 1, 100))[:, ~sound].T
+    moves = (frame.units[:, None] * frame.axes * np.where(frame.lengths > 100, 1, 100))[:, ~sound]
+    moves = (moves * np.minimum(1, bounded_limit(objective, moves, 1))).T
     heights = _best_across(peak, sound, peak.point + np.concatenate([moves, -moves]))
     if heights.reshape(2, -1).max(axis=0).min() < peak.value - peak.flat:
         return verdict
@@ -85,17 +86,19 @@ def _runaway(peak: Peak) -> np.ndarray:
 
 
 def _sound_axes(peak: Peak) -> np.ndarray:
-    """Whether the slope along each axis falls as its curvature says, on both sides, well beyond where it was measured."""
+    """Whether the slope along each axis falls as its curvature says, on both sides, beyond where it was measured."""
     basis = peak.frame.basis
     reach = min(30 * difference_step(peak.objective, peak.point, peak.frame.units), 0.5)
-    steps = reach * np.stack([basis.T, -basis.T])
+    per_log = bounded_limit(peak.objective, basis, 1)
+    reach = np.minimum(reach, 0.1 * per_log)
+    steps = reach[:, None] * np.stack([basis.T, -basis.T])
     values, gradients = peak.objective(peak.point + steps.reshape(2 * len(basis), len(basis)))
     falls = np.einsum("sij,sij->si", peak.gradient - gradients.reshape(steps.shape), steps) / reach**2
     steady = ((falls > 0.5) & (falls < 2) & np.isfinite(values).reshape(falls.shape)).all(axis=0)
     # On an exponential approach to a boundary, Newton's step stays of order 1 however little there is left to gain.
     slopes = peak.gradient @ basis
-    drifting = (np.abs(slopes * basis[peak.objective.bounded]).max(axis=0, initial=0) > 0.05) & (np.abs(slopes) < 0.3)
-    return steady & ~drifting
+    drifting = (np.abs(slopes) > 0.05 * per_log) & (np.abs(slopes) < 0.3)
+    return steady & ~drifting & (per_log**2 > max(FLAT / 10, peak.noise))
 
 
 def _polished(peak: Peak, sound: np.ndarray) -> Peak:
@@ -147,13 +150,17 @@ def _along_the_flat(verdict: Certificate) -> Certificate:
     fractions = np.linspace(0.1, 1, 10)
     if not unbounded.any():  # the start itself may lie on the plateau
         fractions = np.arange(1, 60, 1.5) / np.abs(outward).max()
+    slight = None
     for fraction in fractions:
         inside = peak.point - fraction * back
-        if _best_across(peak, sound, inside[None].copy())[0] < peak.value - 0.05:
+        fall = peak.value - _best_across(peak, sound, inside[None].copy())[0]
+        if slight is None and fall > peak.flat and not unbounded.any():
+            slight = replace(verdict, kind="boundary", outward=outward, inside=inside)
+        if fall > 0.05:
             if unbounded.any():
                 return replace(verdict, kind="infinite", involved=np.abs(drift) > _SHARE, outward=outward)
             # A fall this far out is no approach to a limit: the rise has only run into the end of floating point.
             if (saturated := verdict.involved & (np.abs(inside) > RUNAWAY / 3.5)).any() and fraction < fractions[4]:
                 return replace(verdict, kind="unbounded", involved=saturated)
             return replace(verdict, kind="boundary", outward=outward, inside=inside)
-    return replace(verdict, kind="ridge", involved=unbounded if unbounded.any() else verdict.involved)
+    return slight or replace(verdict, kind="ridge", involved=unbounded if unbounded.any() else verdict.involved)

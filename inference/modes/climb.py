@@ -8,7 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
-from bayescope.inference.modes.frame import Frame, measure, rounding
+from bayescope.inference.modes.frame import Frame, bounded_limit, measure, rounding
 from bayescope.inference.modes.objective import Objective
 
 Function = Callable[[np.ndarray], tuple[float, np.ndarray]]
@@ -63,19 +63,14 @@ def climb(objective: Objective, point: np.ndarray, frame: Frame | None = None) -
     bounded, size = objective.bounded, objective.size
     iterations = int(np.clip(_PATIENCE / (1 + 2 * size * objective.work + 10 * size**3), 60, 1000))
     for _ in range(iterations):
+        resolution = _resolution(objective, point, value, gradient, frame)
         slopes = (gradient * frame.units) @ frame.axes
         # Along a ridge the slope is rounding error, and following it would only lead away for ever.
-        slopes[
-            (frame.lengths > 1e4)
-            & (np.abs(slopes) < 30 * rounding(point, frame.units) + 1e-14 * np.abs(slopes).max(initial=0))
-        ] = 0
-        resolution = objective.noise + 1e-15 * abs(value)
-        if np.any(bounded & (np.abs(point - objective.start) > 8) & (np.abs(gradient) < 0.01)):
-            # Far out in a shape parameter, log-gamma terms cancel, and their rounding errors would pass for gains.
-            jittered = objective(point + 1e-7 * np.outer(np.arange(6), bounded * frame.units))[0]
-            resolution = max(resolution, min(10 * np.nan_to_num(np.abs(np.diff(jittered, 2)).max()), 1e-2))
+        error = 30 * rounding(point, frame.units) + 1e-14 * np.abs(slopes).max(initial=0)
+        longest = bounded_limit(objective, frame.units[:, None] * frame.axes, _BOUNDED_STEP)
+        slopes[((frame.lengths > 1e4) & (np.abs(slopes) < error)) | (np.abs(slopes) * longest < 10 * resolution)] = 0
         while True:
-            move = _within(slopes, frame.lengths, radius)
+            move = np.clip(_within(slopes, frame.lengths, radius), -longest, longest)
             step = frame.units * (frame.axes @ move)
             shrink = max(1, np.abs(step[bounded]).max(initial=0) / _BOUNDED_STEP)
             move, step = move / shrink, step / shrink
@@ -92,25 +87,56 @@ def climb(objective: Objective, point: np.ndarray, frame: Frame | None = None) -
                 break
         if not promised > resolution:
             # A saddle has no gradient to follow, but it has a way up.
-            steps = np.outer([1, -1, 0.1, -0.1, 1e-3, -1e-3], frame.uphill) if frame.uphill is not None else None
-            if steps is None or (values := objective(point + steps)[0]).max() < value + 1e4 * resolution:
+            if frame.uphill is None:
+                break
+            way = frame.uphill * min(1, bounded_limit(objective, frame.uphill[:, None], _BOUNDED_STEP)[0])
+            steps = np.outer([1, -1, 0.1, -0.1, 1e-3, -1e-3], way)
+            if (values := objective(point + steps)[0]).max() < value + 1e4 * resolution:
                 break
             step = steps[values.argmax()]
             reached, new_gradient = objective.at(point + step)
             radius = max(radius, np.linalg.norm(step / frame.units))
         elif ratio > 1.2 and promised > 1e4:
-            # Down the side of an exponential, Newton's steps are all of one length, however far there is to go.
-            while np.abs(step[bounded]).max(initial=0) < _BOUNDED_STEP:
-                further, further_gradient = objective.at(point + 2 * step)
-                if further < reached + 1:
-                    break
-                step, reached, new_gradient = 2 * step, further, further_gradient
+            step, reached, new_gradient = _extended(objective, point, step, step, reached, new_gradient, 1)
+        elif ratio > 1.1 and promised < 0.01 and (onward := step * (bounded & (np.abs(step) > 0.3))).any():
+            step, reached, new_gradient = _extended(objective, point, step, onward, reached, new_gradient, 0)
         point, value, gradient = point + step, reached, new_gradient
         frame = measure(objective, point, gradient, frame)
         exact_fit = rounding(point, frame.units) > 0.1 and np.any(bounded & (point < objective.start - 10))
         if exact_fit or np.abs(point[bounded]).max(initial=0) > RUNAWAY:
             break
     return Peak(objective, point, value, gradient, frame, resolution)
+
+
+def _resolution(objective: Objective, point: np.ndarray, value: float, gradient: np.ndarray, frame: Frame) -> float:
+    """The smallest gain that can be told from rounding error."""
+    resolution, bounded = objective.noise + 1e-15 * abs(value), objective.bounded
+    if not np.any(bounded & (np.abs(point - objective.start) > 8) & (np.abs(gradient) < 0.01)):
+        return resolution
+    # Far out in a shape parameter, log-gamma terms cancel, and their rounding errors would pass for gains.
+    jittered = objective(point + 1e-7 * np.outer(np.arange(6), bounded * frame.units))[0]
+    return max(resolution, min(10 * np.nan_to_num(np.abs(np.diff(jittered, 2)).max()), 1e-2))
+
+
+def _extended(
+    objective: Objective,
+    point: np.ndarray,
+    step: np.ndarray,
+    onward: np.ndarray,
+    value: float,
+    gradient: np.ndarray,
+    gain: float,
+) -> tuple[np.ndarray, float, np.ndarray]:
+    """`step` with its part `onward` doubled for as long as that gains more than `gain`, and the objective there.
+
+    On the side of an exponential, Newton's steps are all of one length, however far there is to go.
+    """
+    while np.abs(step[objective.bounded]).max(initial=0) < _BOUNDED_STEP:
+        further, further_gradient = objective.at(point + step + onward)
+        if not further > value + gain or (gain == 0 and (further_gradient * onward < 0).any()):
+            break
+        step, onward, value, gradient = step + onward, 2 * onward, further, further_gradient
+    return step, value, gradient
 
 
 def _within(slopes: np.ndarray, lengths: np.ndarray, radius: float) -> np.ndarray:
@@ -150,6 +176,7 @@ def quasi_newton(
     tolerance: float,
     iterations: int,
     until: Callable[[np.ndarray], bool] = lambda _: False,
+    shorten: Callable[[np.ndarray], np.ndarray] = lambda step: step,
 ) -> tuple[np.ndarray, float, bool]:
     """Maximise by BFGS with backtracking, which unlike SciPy's line search copes with -inf.
 
@@ -164,6 +191,8 @@ def quasi_newton(
         slope = gradient @ step
         if slope < 2 * tolerance or until(point):
             return point, value, True
+        step = shorten(step)
+        slope = gradient @ step
         fraction = min(1, (10 + np.linalg.norm(point)) / np.linalg.norm(step))
         for _ in range(30):
             reached, new_gradient = function(point + fraction * step)

@@ -17,6 +17,7 @@ from bayescope.inference.modes.objective import Objective
 _GROWTH = 30  # per round; a longer leap could land where the differences mean nothing
 _LONGEST = 1e10  # in units; past this, rounding in the gradient outweighs the curvature
 _RIDGE = 1e7  # in units
+_BOUNDED_DIFFERENCE = 0.03  # on a log or logit scale the curvature changes within a step of 1, however flat it is
 _MEMORY = 1e-6  # how far a unit may lag behind the present curvature
 
 
@@ -53,6 +54,11 @@ def rounding(point: np.ndarray, units: np.ndarray) -> float:
 
 def difference_step(objective: Objective, point: np.ndarray, units: np.ndarray) -> float:
     return min(max(objective.step, rounding(point, units) ** (1 / 3)), 0.1)
+
+
+def bounded_limit(objective: Objective, columns: np.ndarray, distance: float) -> np.ndarray:
+    """The multiple of each column that moves a coordinate on a log or logit scale by `distance`, and none by more."""
+    return distance / np.abs(columns[objective.bounded]).max(axis=0, initial=1e-100)
 
 
 def measure(objective: Objective, point: np.ndarray, gradient: np.ndarray, previous: Frame | None = None) -> Frame:
@@ -101,11 +107,12 @@ def _hessian(
 ) -> np.ndarray:
     """Minus the Hessian in the coordinates of `basis`, by central differences, or one-sided ones beside a wall."""
     size = basis.shape[1]
-    values, gradients = objective(point + step * np.concatenate([basis.T, -basis.T]))
+    steps = np.minimum(step, bounded_limit(objective, basis, _BOUNDED_DIFFERENCE))
+    values, gradients = objective(point + np.concatenate([(steps * basis).T, -(steps * basis).T]))
     inside = np.isfinite(values)
     gradients[~inside] = gradient
     sides = inside.reshape(2, size).sum(axis=0)
-    hessian = (gradients[size:] - gradients[:size]) @ basis / (step * np.maximum(sides, 1))[:, None]
+    hessian = (gradients[size:] - gradients[:size]) @ basis / (steps * np.maximum(sides, 1))[:, None]
     hessian = np.clip(np.nan_to_num(hessian), -1e100, 1e100)
     blind = np.flatnonzero(sides == 0)
     hessian[blind, blind] = 1e4

@@ -13,6 +13,7 @@ import numpy as np
 
 from bayescope.inference.modes.certificate import HigherGround
 from bayescope.inference.modes.climb import Function, Peak, quasi_newton
+from bayescope.inference.modes.frame import bounded_limit
 from bayescope.inference.modes.objective import Objective
 from bayescope.inference.results import LEVEL
 
@@ -122,9 +123,8 @@ class _Walker:
 
         z = z if self.pinned else z * ~terrain.edges
         inverse = self.inverse.copy()
-        z, height, converged = quasi_newton(
-            sprung, z, inverse, max(1e-7 + 1e3 * terrain.objective.noise, terrain.peak.noise), 200
-        )
+        tolerance = max(1e-7 + 1e3 * terrain.objective.noise, terrain.peak.noise)
+        z, height, converged = quasi_newton(sprung, z, inverse, tolerance, 200, shorten=self._shortened)
         if not np.isfinite(height):
             return None
         point = terrain.origin + terrain.basis @ z
@@ -140,13 +140,19 @@ class _Walker:
 
     def reach(self, stops: list[_Stop], depth: float, tolerance: float, longest: float) -> str:
         """Append stops until the last one is at `depth`, by Newton's method within what is known to bracket it."""
-        barrier = np.inf
-        for _ in range(40):
+        barrier, doubts = np.inf, 2
+        for _ in range(70):
             last = stops[-1]
             if abs(last.depth - depth) < tolerance:
                 return "closed"
             upper = min([barrier, *(stop.level for stop in stops if stop.depth > depth)])
             lower = max([-np.inf, *(stop.level for stop in stops if stop.depth <= depth and stop.level < upper)])
+            rise = min([np.inf, *(stop.depth for stop in stops if stop.level == upper)]) - depth
+            if doubts and upper - lower < 0.03 and rise > 0.05:
+                # A cliff is more likely a climb that went astray from a poor start, so come at it again from close by.
+                stops[:] = sorted((stop for stop in stops if stop.level <= lower), key=lambda stop: stop.level)
+                barrier, doubts, longest = np.inf, doubts - 1, min(longest, 0.3)
+                continue
             rate = last.pull / last.depth if last.depth > 1e-3 else 1.0 if len(stops) == 1 else 0
             reach = min(max(2 * abs(last.level), 2), longest)
             level = last.level + np.clip((depth - last.depth) / max(rate, 1e-12), -reach, reach)
@@ -158,7 +164,8 @@ class _Walker:
             moved = len(stops) > 1 and abs(last.level - stops[-2].level) > 1e-9
             heading = (last.z - stops[-2].z) / (last.level - stops[-2].level) if moved else self.heading
             target = level + min(rate * depth, 1e3) / _STIFFNESS
-            stop = self.settle(last.z + heading * (level - last.level), target) or self.settle(last.z, target)
+            guess = last.z + self._shortened(heading * (level - last.level))
+            stop = self.settle(guess, target) or self.settle(last.z, target)
             if stop is None:
                 barrier = level
                 continue
@@ -168,6 +175,10 @@ class _Walker:
             if stop.depth < depth and (levelled or 0 <= stop.level - last.level < 1e-6 * (level - last.level)):
                 return "open"
         return "open" if barrier == np.inf and max(stop.depth for stop in stops) < depth else "lost"
+
+    def _shortened(self, step: np.ndarray) -> np.ndarray:
+        """`step`, kept from leaping onto the plateau where a scale is 0, from which no gradient leads back."""
+        return step * min(1, bounded_limit(self.terrain.objective, self.terrain.basis @ step[:, None], 2.5)[0])
 
     def _inside(self, stop: _Stop, level: float) -> bool:
         """Whether the density goes on past `level`. If not, the profile has ended at a wall."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -54,9 +55,12 @@ def laplace(problem: Problem) -> Laplace:
     density, rng = problem.density, problem.rng("laplace")
     latent = density.space.mask(density.roles.latent)
     order, parameters = np.argsort(latent, kind="stable"), int(np.sum(~latent))
-    try:
-        objective = problem.objective(POSTERIOR)
-    except NoAnswer:
+    objective = None
+    # A model that is known to have no mode has a joint one all the same, unless it can fit its data exactly.
+    if not (density.notes.no_map and density.size > density.description.observations):
+        with suppress(NoAnswer):
+            objective = problem.objective(POSTERIOR)
+    if objective is None:
         return Laplace(density, _rough(problem, order), parameters, at_mode=False)
     found = search(objective, rng, with_find_map=False)
     _refuse_improper(objective, found.best)

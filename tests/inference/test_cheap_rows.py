@@ -6,8 +6,10 @@ import pytensor.tensor as pt
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from pytensor.graph.traversal import graph_inputs
 from scipy.special import expit, log_expit
 
+from bayescope.inference.density.cheap_rows import summed_log_likelihood
 from bayescope.inference.density.model import MLE, Density
 from bayescope.inference.density.native import HEAD
 from bayescope.inference.density.predictor import Predictors
@@ -28,12 +30,16 @@ def multilevel(family, rows, repeated):
             pm.Normal("y", eta, pm.HalfNormal("sd"), observed=rng.normal(size=rows))
         elif family == "binomial":
             pm.Binomial("y", n=3 + h, logit_p=eta, observed=rng.integers(0, 4, rows))
+        elif family == "t":
+            pm.StudentT("y", pm.HalfNormal("nu"), mu=eta, sigma=pm.HalfNormal("sd"), observed=rng.integers(0, 2, rows))
+        elif family == "negativebinomial":
+            pm.NegativeBinomial("y", mu=pt.exp(eta), alpha=pm.HalfNormal("alpha"), observed=rng.poisson(0.5, rows))
         else:
             pm.Poisson("y", pt.exp(eta), observed=rng.poisson(3, rows))
     return model
 
 
-@pytest.mark.parametrize("family", ["gaussian", "binomial", "poisson"])
+@pytest.mark.parametrize("family", ["gaussian", "binomial", "poisson", "t", "negativebinomial"])
 @pytest.mark.parametrize(("rows", "repeated"), [(40, False), (1300, False), (1300, True)])
 def test_value_and_gradient_equal_the_plain_ones(family, rows, repeated):
     density = Density(multilevel(family, rows, repeated))
@@ -50,6 +56,31 @@ def test_cost_does_not_grow_with_the_rows_and_code_is_reused():
         small, tall = (Density(multilevel(family, rows, repeated)).kernel for rows in (3000, 30000))
         assert tall.work == small.work
         assert tall.address == small.address
+
+
+@pytest.mark.parametrize("family", ["t", "negativebinomial"])
+def test_a_shape_parameter_leads_smoothly_to_the_limiting_model(family):
+    density = Density(multilevel(family, 40, False))
+    shape = density.space.mask([density.model["nu" if family == "t" else "alpha"]])
+    points = np.outer([4, 5.2, 5.4, 6.5, 9, 14, 16, 18, 20, 60], shape)
+    plain = density.evaluate([density.space.terms[density.roles.observed[0]]], points[:5])[0].sum(axis=1)
+    values, gradients = density.target(MLE)(points)
+    assert values[:5] == pytest.approx(plain, rel=1e-10)
+    # What is left to gain falls as 1 / shape, so it equals the slope in the shape's logarithm.
+    assert values[-1] - values[5:-1] == pytest.approx(gradients[5:-1, shape].ravel(), rel=1e-3)
+
+
+@pytest.mark.parametrize("running", [False, True])
+def test_repeated_rows_are_merged_unless_their_order_matters(running):
+    x, y = np.tile([0.001, 0.002, 0.004], 200), np.tile([1.0, 2.0], 300)
+    with pm.Model() as model:
+        rate = pm.HalfNormal("rate") * x
+        pm.Exponential("y", pt.cumsum(rate) if running else rate, observed=y)
+    density = Density(model)
+    summed = summed_log_likelihood(model["y"], density.space)
+    got, plain = density.evaluate([summed, density.space.terms[model["y"]]], np.array([[0.7]]))
+    assert got == pytest.approx(plain.sum())
+    assert max(np.size(getattr(var, "data", 0)) for var in graph_inputs([summed])) == (600 if running else 6)
 
 
 @pytest.fixture(scope="module")
