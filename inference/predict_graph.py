@@ -16,7 +16,7 @@ from pytensor.compile import Mode, SharedVariable
 from pytensor.graph import Variable
 from pytensor.graph.traversal import ancestors
 from pytensor.tensor.random.basic import CategoricalRV
-from pytensor.tensor.subtensor import AdvancedSubtensor, AdvancedSubtensor1
+from pytensor.tensor.subtensor import AdvancedSubtensor
 
 from bayescope.inference.density.graphs import substitute
 from bayescope.inference.density.model import Density
@@ -65,9 +65,7 @@ class _Outcome:
     def __init__(self, density: Density, rv: Variable) -> None:
         self.density, self.rv = density, rv
         read = list(ancestors(self._parameters(rv), blockers=density.model.free_RVs))
-        lookups = [
-            var.owner for var in read if var.owner and isinstance(var.owner.op, AdvancedSubtensor | AdvancedSubtensor1)
-        ]
+        lookups = [var.owner for var in read if var.owner and isinstance(var.owner.op, AdvancedSubtensor)]
         self.indices = {index.name for lookup in lookups for index in lookup.inputs[1:]}
         named = [var for var in read if isinstance(var, SharedVariable) and var.name in density.model.named_vars]
         self.fitted: Arrays = {var.name: density.space.data[var].data for var in named}
