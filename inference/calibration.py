@@ -22,7 +22,7 @@ from bayescope.inference.calibration_simulation import Simulation, Simulations, 
 from bayescope.inference.findings import Finding, FitWarning, Status, listed, worst_status
 from bayescope.inference.many import compare_in_worker
 from bayescope.inference.many_workers import Failure, run_each
-from bayescope.inference.results import LEVEL, METHODS, Fit
+from bayescope.inference.results import LEVEL, METHODS, Fit, for_notebook
 from bayescope.inference.settings import checked_settings, whole_number
 from bayescope.models.errors import InputError
 
@@ -63,6 +63,9 @@ class Calibration:
         statuses = ", ".join(f"{method}: {status}" for method, status in self.statuses.items())
         messages = (f"{method}: {finding.message}" for method, found in self.findings.items() for finding in found)
         return "\n".join([statuses, self.table().to_string(max_rows=60, float_format="{:.3g}".format), *messages])
+
+    def _repr_html_(self) -> str:
+        return for_notebook("Calibration", self.table(), self.findings)
 
 
 def calibrate(

@@ -76,7 +76,9 @@ def compare(
         for method in settings["methods"]:
             with stages.stage(method):
                 fitted = _attempt(method, problem)
-            fits[method] = replace(fitted, findings=(*fitted.findings, *remarks))
+            fits[method] = replace(
+                fitted, findings=(*fitted.findings, *remarks), settings=settings, versions=library_versions()
+            )
     if {"advi", "nuts"} <= set(fits):
         fits["advi"] = advi_method.checked_against(fits["advi"], fits["nuts"])
 
@@ -84,7 +86,7 @@ def compare(
         if fitted.status != "ok":
             reasons = " ".join(f"{f.message} {f.advice}" for f in fitted.findings if f.status != "ok")
             warnings.warn(f"{method} is {fitted.status}. {reasons}", FitWarning, skip_file_prefixes=(_HERE,))
-    return Comparison(fits, settings, stages.seconds, library_versions())
+    return Comparison(fits, stages.seconds)
 
 
 def fit(model: pm.Model, method: str, **options: Any) -> Fit:
@@ -102,8 +104,6 @@ def _attempt(method: str, problem: Problem) -> Fit:
     except NoAnswer as stop:
         return problem.no_answer(method, stop.finding)
     except Exception as error:  # whatever went wrong, the other methods can still answer
-        if os.environ.get("DEBUG_RAISE"):
-            raise
         message = f"The computation stopped with {type(error).__name__}: {error}"
         return problem.no_answer(
             method, Finding("error", (), message, "Use another method, and report this.", "failed")

@@ -100,11 +100,12 @@ def _fit_one(
     if folder is None:
         return Summary.of(compare_in_worker(model, settings, name))
 
+    from bayescope.inference.checks.cache import as_comparison
     from bayescope.inference.saving import load, save
 
     path = folder / _file_name(model, settings, name)
     with suppress(InputError):  # absent or damaged, so it is fitted again
-        return replace(Summary.of(load(path)), path=path, resumed=True)
+        return replace(Summary.of(as_comparison(load(path))), path=path, resumed=True)
     comparison = compare_in_worker(model, settings, name)
     save(comparison, path, checks=False)
     return replace(Summary.of(comparison), path=path)

@@ -10,7 +10,7 @@ from typing import Any
 import pandas as pd
 
 from bayescope.inference.findings import Finding, Status, listed, worst_status
-from bayescope.inference.results import COLUMNS, Comparison
+from bayescope.inference.results import COLUMNS, Comparison, for_notebook
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,3 +116,6 @@ class ManyFits:
 
     def __repr__(self) -> str:
         return f"{self.headline()}\n{self.table()!r}"
+
+    def _repr_html_(self) -> str:
+        return for_notebook(f"{self.title}. {self.headline()}", self.table(), {})

@@ -41,6 +41,7 @@ def _by_nutpie(problem: Problem) -> Iterator[Fit]:
     # With the group effects integrated out, the mode whitens a multilevel model as well as ADVI would, and sooner.
     good = start.fits or (start.at_mode and (start.parameters < density.size or start.misfit == np.inf))
     gaussians = [start.gaussian if good else problem.shared(approximate).gaussian, *start.rivals[: CHAINS - 1]]
+    gaussians = [_cheapest(gaussian, target.work) for gaussian in gaussians]
     effort = Effort(150 if start.fits else 300, problem.draws, 0.8)
     for accept, factor in ((0.95, 2), (0.99, 4), (None, None)):
         # Chains that all start from one Gaussian would agree with each other and never see a second mode.
@@ -65,6 +66,17 @@ def _by_nutpie(problem: Problem) -> Iterator[Fit]:
             gaussians = [_fitted_to(chains.points.reshape(-1, density.size), gaussians[0])]
 
 
+def _cheapest(gaussian: Gaussian, work: int) -> Gaussian:
+    """`gaussian`, or its scales alone if the longer trajectories would cost less than multiplying by its matrix."""
+    size, dense = len(gaussian.mean), gaussian.columns.size / 2
+    if gaussian.rank < size or dense < work + 5000:
+        return gaussian
+    sds = np.linalg.norm(gaussian.columns, axis=0)
+    if np.linalg.cond(gaussian.columns / sds) * (work + 20 * size) > dense + work + 20 * size:
+        return gaussian
+    return Gaussian(gaussian.mean, gaussian.order, gaussian.columns[:0], sds[gaussian.order])
+
+
 def _fitted_to(points: np.ndarray, previous: Gaussian) -> Gaussian:
     """The Gaussian of the draws, with a little of the `previous` one so that it has full rank."""
     mean, size = points.mean(axis=0), points.shape[1]
@@ -86,12 +98,22 @@ def _by_pymc(problem: Problem) -> Iterator[Fit]:
         yield replace(fit, findings=(finding, *fit.findings))
 
 
+def _bounded(density: Density, points: np.ndarray, columns: np.ndarray, which: np.ndarray) -> np.ndarray:
+    """Whether these parameters level off beyond their most extreme draws. A correlation has no tail, however skewed."""
+    points, own = points.reshape(-1, density.size), columns[:, which]
+    centre, offsets = np.median(points, axis=0), np.abs(own - np.median(own, axis=0))
+    further = density.parameters(centre + 10 * (points[offsets.argmax(axis=0)] - centre))[np.arange(len(which)), which]
+    return np.abs(further - np.median(own, axis=0)) < 5 * offsets.max(axis=0)
+
+
 def _fit(density: Density, chains: Chains, effort: Effort, sampler: str) -> Fit:
     layout = density.layout
     values = density.values(chains.points.reshape(-1, density.size))
     columns = layout.columns(values)
     table = summarise(columns, layout.labels)
     checks = convergence.by_parameter(columns.reshape(CHAINS, effort.draws, -1), layout.labels)
+    if len(doubtful := np.flatnonzero(checks["tail_index"].notna())):
+        checks.loc[checks.index[doubtful[_bounded(density, chains.points, columns, doubtful)]], "tail_index"] = np.nan
     measured = convergence.overall(checks, chains.statistics)
     findings = tuple(convergence.findings_of(checks, table["sd"].to_numpy(), measured))
 

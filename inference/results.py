@@ -46,7 +46,7 @@ class Description:
 
     Attributes:
         observations: The number of observed values.
-        fingerprint: A hash of the observed values and of the labels of their rows.
+        fingerprint: A hash of the observed values.
         title, call, priors, codings, dropped_rows, spec: The builder's `Notes` of the same names.
     """
 
@@ -86,6 +86,8 @@ class Fit:
             `value` and `log_likelihood` (below the maximum, so at most 0) by parameter and point, padded with NaN.
         log_likelihood: At the estimate, constants included, for "mle" and "map".
         diagnostics: The method's own measurements, as plain JSON data. docs/estimators.md lists them.
+        settings: The options that `compare` ran with, the seed included, as plain JSON data.
+        versions: The versions of the libraries that computed it.
     """
 
     method: str
@@ -96,6 +98,8 @@ class Fit:
     log_likelihood: float | None = None
     diagnostics: Mapping[str, Any] = field(default_factory=dict)
     source: Source | None = None
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    versions: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def status(self) -> Status:
@@ -122,16 +126,12 @@ class Comparison(Mapping[str, Fit]):
     """The fits of one model, by method.
 
     Attributes:
-        settings: The options that `compare` ran with, the seed included, as plain JSON data.
         seconds: The time that each stage took: "compile", then each method.
-        versions: The versions of the libraries that computed it.
         checks: The results of the checks that have been run so far, by name. They are saved with the comparison.
     """
 
     fits: Mapping[str, Fit]
-    settings: Mapping[str, Any]
     seconds: Mapping[str, float]
-    versions: Mapping[str, str]
     checks: dict[str, Any] = field(default_factory=dict)
 
     __eq__ = object.__eq__
@@ -149,6 +149,14 @@ class Comparison(Mapping[str, Fit]):
     @property
     def description(self) -> Description:
         return next(iter(self.values())).description
+
+    @property
+    def settings(self) -> Mapping[str, Any]:
+        return {**next(iter(self.values())).settings, "methods": list(self)}
+
+    @property
+    def versions(self) -> Mapping[str, str]:
+        return next(iter(self.values())).versions
 
     def table(self) -> pd.DataFrame:
         """The estimate, sd and 95% interval by (parameter, method)."""

@@ -121,7 +121,8 @@ FAMILIES = {
             COUNTS,
             lambda pm, mu, alpha: (pm.NegativeBinomial, {"mu": mu, "alpha": alpha}),
             lambda stats, mu, alpha: stats.nbinom(alpha, alpha / (alpha + mu)),
-            {"alpha": lambda y: _concentration((y.mean() / spread(y)) ** 2)},
+            # No data bound an alpha far above the mean count, so a heavy tail would leave it with no posterior mean.
+            {"alpha": lambda y: Prior("Gamma", (0.5, 0.1 / max(1.0, y.mean())))},
         ),
         Binary(
             "bernoulli",

@@ -37,8 +37,7 @@ def as_comparison(result: Comparison | Fit) -> Comparison:
         return result
     if not isinstance(result, Fit):
         raise InputError(f"Expected the result of compare, fit or load, but got a {type(result).__name__}.")
-    settings = {"methods": [result.method]}
-    return Comparison({result.method: result}, settings, {}, {}, _checks_of_fits.setdefault(result, {}))
+    return Comparison({result.method: result}, {}, _checks_of_fits.setdefault(result, {}))
 
 
 def has_model(result: Comparison) -> bool:
@@ -48,7 +47,7 @@ def has_model(result: Comparison) -> bool:
 def attempt(result: Comparison | Fit, name: str, seed: int | None = None, **options: Any) -> Any:
     """A check's record, or `Skipped`. Only a run with the result's own seed and no options is kept."""
     comparison = as_comparison(result)
-    own = comparison.settings.get("seed", 0)
+    own = comparison.settings["seed"]
     seed = whole_number("seed", own if seed is None else seed, 0)
     if not has_model(comparison):
         return NOT_SAVED if options else comparison.checks.get(name, NOT_SAVED)

@@ -92,7 +92,7 @@ class Layout:
                 if values is None or len(values) != length
                 else pd.Index(values, tupleize_cols=False)
             )
-            if dim is None or dim in self.dims[name] or len(self.coords.get(dim, index)) != length:
+            if dim is None or "/" in dim or dim in self.dims[name] or len(self.coords.get(dim, index)) != length:
                 dim = f"{name}_dim_{axis}"
             self.dims[name].append(dim)
             self.coords[dim] = index

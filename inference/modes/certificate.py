@@ -154,6 +154,8 @@ def _along_the_flat(verdict: Certificate) -> Certificate:
     for fraction in fractions:
         inside = peak.point - fraction * back
         fall = peak.value - _best_across(peak, sound, inside[None].copy())[0]
+        if fall == np.inf and slight:  # past the opposite edge
+            break
         if slight is None and fall > peak.flat and not unbounded.any():
             slight = replace(verdict, kind="boundary", outward=outward, inside=inside)
         if fall > 0.05:

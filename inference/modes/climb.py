@@ -75,17 +75,17 @@ def climb(objective: Objective, point: np.ndarray, frame: Frame | None = None) -
             shrink = max(1, np.abs(step[bounded]).max(initial=0) / _BOUNDED_STEP)
             move, step = move / shrink, step / shrink
             promised = slopes @ move - np.sum((move / frame.lengths) ** 2) / 2
-            if not promised > resolution:
+            if not resolution < promised < np.inf:
                 break
             reached, new_gradient = objective.at(point + step)
             ratio = (reached - value) / promised
-            if ratio < 0.25:
+            if not ratio >= 0.25:
                 radius = np.linalg.norm(move) / 4
             elif ratio > 0.75:
                 radius = max(radius, 3 * np.linalg.norm(move))
             if ratio > 1e-3:
                 break
-        if not promised > resolution:
+        if not resolution < promised < np.inf:
             # A saddle has no gradient to follow, but it has a way up.
             if frame.uphill is None:
                 break

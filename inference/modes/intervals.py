@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 import xarray as xr
 
 from bayescope.inference.modes.climb import Function
 from bayescope.inference.modes.optimum import Optimum
-from bayescope.inference.modes.profile import CRITICAL, Side, Terrain, walk
+from bayescope.inference.modes.profile import CRITICAL, Side, Terrain, walk, widened
 
 # How far along an open side, on a log or logit scale, a parameter is at the edge of its support.
 _EDGE = 1000
+# The ends of this many intervals that near an edge serve as further starts for the others.
+_MAX_LOOSE = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,33 +38,73 @@ def profiles(optimum: Optimum, wanted: np.ndarray) -> dict[str, Profile]:
     if not wanted.any():
         return {}
     terrain = _terrain(optimum)
-    density, estimates = optimum.density, optimum.table()["estimate"].to_numpy()
-    sizes = np.linalg.norm(terrain.basis, axis=1)
-    origin = terrain.objective.embed(terrain.origin)
     uses = np.array([optimum.reach(np.array([j])) for j in terrain.objective.free])
-    found = {}
-    for i in np.flatnonzero(wanted):
-        used, on_edge = np.flatnonzero(uses[:, i]), bool(optimum.pinned[i] or optimum.walled[i])
-        own = _with_wall(terrain, used) if optimum.walled[i] else terrain
-        single = len(used) == 1
-        quantity = _coordinate(used[0]) if single else _parameter(optimum, own, i, used, 1e-5 * sizes[used])
-        if not np.any(quantity(own.origin)[1] @ own.basis):
-            continue
-        top = optimum.mode[own.objective.free]
-        signs = [np.sign(quantity(own.origin)[0] - quantity(top)[0])] if on_edge else [-1, 1]
-        bounded = single and bool(own.objective.bounded[used[0]])
-        sides = [walk(own, _times(quantity, sign), on_edge, 2.5 if bounded else np.inf) for sign in signs]
+    walks = {i: _walks(optimum, terrain, i, np.flatnonzero(uses[:, i])) for i in np.flatnonzero(wanted)}
+    loose = [i for i, own in walks.items() if any(one.reaches_edge for one in own)]
+    guides = [one for i in loose[:_MAX_LOOSE] for one in walks[i]]
+    for i in [*loose, *(i for i in walks if i not in loose)]:
+        for one, guide in product(walks[i], guides):
+            for start in () if guide in walks[i] else guide.starts:
+                one.side = widened(one.side, one.terrain, one.quantity, start, one.longest)
 
-        ends = []
-        for side, sign in zip(sides, signs, strict=True):
-            end = side.end.copy()
-            if side.status == "open" and single:
-                end[used[0]] += sign * (_EDGE if bounded else np.inf)
-            ends.append(end)
-        points = np.tile(origin, (sum(len(side.points) + 1 for side in sides), 1))
-        points[:, own.objective.free] = np.concatenate([*(side.points for side in sides), ends])
-        found[optimum.labels[i]] = _profile(density.parameters(points)[:, i], sides, estimates[i])
+    estimates, found = optimum.table()["estimate"].to_numpy(), {}
+    for i, own in walks.items():
+        if own:
+            points = np.concatenate([*(one.side.points for one in own), [one.end for one in own]])
+            full = np.tile(terrain.objective.embed(terrain.origin), (len(points), 1))
+            full[:, terrain.objective.free] = points
+            values = optimum.density.parameters(full)[:, i]
+            found[optimum.labels[i]] = _profile(values, [one.side for one in own], estimates[i])
     return found
+
+
+@dataclass(eq=False)
+class _Walk:
+    """One side of one parameter's profile. `coordinate` is the only one that the parameter uses, if there is one."""
+
+    terrain: Terrain
+    quantity: Function
+    sign: float
+    coordinate: int | None
+    pinned: bool
+
+    def __post_init__(self) -> None:
+        self.bounded = self.coordinate is not None and bool(self.terrain.objective.bounded[self.coordinate])
+        self.longest = 2.5 if self.bounded else np.inf
+        self.side = walk(self.terrain, self.quantity, self.pinned, self.longest)
+
+    @property
+    def reaches_edge(self) -> bool:
+        """Whether the interval comes near an edge of the support."""
+        span = np.ptp(self.side.points[self.side.falls < CRITICAL**2, self.coordinate]) if self.bounded else 0
+        return self.bounded and (self.pinned or self.side.status == "open" or span > 2)
+
+    @property
+    def starts(self) -> list[np.ndarray]:
+        """The interval's end, with and without the other scales brought back from where no gradient may move them."""
+        origin, others = self.terrain.origin, self.terrain.objective.bounded.copy()
+        others[self.coordinate] = False
+        near = np.where(others, np.clip(self.side.end, origin - 1, origin + 1), self.side.end)
+        return [near, self.side.end] if self.side.status == "closed" and (near != self.side.end).any() else [near]
+
+    @property
+    def end(self) -> np.ndarray:
+        end = self.side.end.copy()
+        if self.side.status == "open" and self.coordinate is not None:
+            end[self.coordinate] += self.sign * (_EDGE if self.bounded else np.inf)
+        return end
+
+
+def _walks(optimum: Optimum, terrain: Terrain, i: int, used: np.ndarray) -> list[_Walk]:
+    """Both sides of parameter `i`, or the one that leads in from its boundary."""
+    steps, single = 1e-5 * np.linalg.norm(terrain.basis[used], axis=1), used[0] if len(used) == 1 else None
+    terrain = _with_wall(terrain, used) if optimum.walled[i] else terrain
+    quantity = _parameter(optimum, terrain, i, used, steps) if single is None else _coordinate(single)
+    if not np.any(quantity(terrain.origin)[1] @ terrain.basis):
+        return []
+    pinned, top = bool(optimum.pinned[i] or optimum.walled[i]), optimum.mode[terrain.objective.free]
+    signs = [np.sign(quantity(terrain.origin)[0] - quantity(top)[0])] if pinned else [-1, 1]
+    return [_Walk(terrain, _times(quantity, sign), sign, single, pinned) for sign in signs]
 
 
 def as_dataset(found: dict[str, Profile]) -> xr.Dataset:
@@ -138,4 +181,10 @@ def _parameter(optimum: Optimum, terrain: Terrain, i: int, used: np.ndarray, ste
         gradient[used] = (values[1 : 1 + len(used)] - values[1 + len(used) :]) / (2 * steps)
         return values[0], gradient
 
+    # Most are linear, as an intercept at uncentred predictors is, and then no graph need be evaluated again.
+    level, slope = quantity(terrain.origin)
+    probes = 3 * np.random.default_rng(0).standard_normal((2, terrain.basis.shape[1])) @ terrain.basis.T
+    size = np.linalg.norm(slope @ terrain.basis)
+    if all(abs(quantity(terrain.origin + probe)[0] - level - slope @ probe) < 1e-6 * size for probe in probes):
+        return lambda point: (level + slope @ (point - terrain.origin), slope)
     return quantity

@@ -9,6 +9,8 @@ import numpy as np
 
 from bayescope.inference.density.model import Density, Weights
 
+_OVERHEAD = 5000  # NumPy's share of each evaluation, in the units of `Kernel.work`
+
 
 class Objective:
     """The weighted log density over some of its coordinates, with the others held.
@@ -34,7 +36,7 @@ class Objective:
     @property
     def spent(self) -> int:
         """The work that it and the objectives made from it have done."""
-        return self._calls[0] * self.work
+        return self._calls[0] * (self.work + _OVERHEAD)
 
     @property
     def size(self) -> int:

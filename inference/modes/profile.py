@@ -6,7 +6,8 @@ quantity can be any function of the coordinates, such as one cell of a simplex.
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from statistics import NormalDist
 
 import numpy as np
@@ -73,9 +74,36 @@ def walk(terrain: Terrain, quantity: Function, pinned: bool, longest: float) -> 
         longest: The longest step in the quantity.
     """
     walker = _Walker(terrain, quantity, pinned)
-    stops = [walker.first]
-    status, end = "closed", walker.first.z
-    for depth, tolerance in _DEPTHS:
+    at_rest = _Stop(0 * walker.heading, 0, 0, 0)
+    first = walker.settle(at_rest.z, 0) if pinned or terrain.edges.any() else at_rest
+    if first is None:
+        return Side(terrain.origin[None], np.zeros(1), terrain.origin, "lost")
+    return _followed(walker, first, _DEPTHS, longest)
+
+
+def widened(side: Side, terrain: Terrain, quantity: Function, start: np.ndarray, longest: float) -> Side:
+    """`side`, carried further if a climb from `start` is still near the maximum where its interval ends.
+
+    Where a scale can be 0, what it multiplies is free, and the profile may have a higher branch than the one walked.
+    """
+    walker = _Walker(replace(terrain, origin=start), quantity, pinned=True)
+    if side.status == "open" or not walker.scale > 0:
+        return side
+    first = walker.settle(0 * walker.heading, (quantity(side.end)[0] - walker.zero) / walker.scale)
+    # The spring stops short by `pull / _STIFFNESS`, which the fall must allow for.
+    if first is None or first.depth**2 / 2 + first.pull**2 / _STIFFNESS > CRITICAL**2 / 2 - 0.01:
+        return side
+    further, kept = _followed(walker, first, _DEPTHS[1:], longest), side.falls < first.depth**2 / 2
+    points, falls = np.vstack([side.points[kept], further.points]), np.append(side.falls[kept], further.falls)
+    if further.status == "lost" or quantity(further.end)[0] < quantity(side.end)[0]:
+        return side
+    return replace(further, points=points, falls=falls)
+
+
+def _followed(walker: _Walker, first: _Stop, depths: Sequence[tuple[float, float]], longest: float) -> Side:
+    terrain, stops = walker.terrain, [first]
+    status, end = "closed", first.z
+    for depth, tolerance in depths:
         outcome = walker.reach(stops, depth, tolerance, longest / walker.scale)
         if depth <= CRITICAL:
             status, end = outcome, stops[-1].z
@@ -104,8 +132,6 @@ class _Walker:
         self.scale = float(np.linalg.norm(slope @ terrain.basis))
         self.heading = slope @ terrain.basis / self.scale
         self.inverse = np.eye(len(self.heading)) - np.outer(self.heading, self.heading) * _STIFFNESS / (1 + _STIFFNESS)
-        at_rest = _Stop(0 * self.heading, 0, 0, 0)
-        self.first = (self.settle(at_rest.z, 0) if pinned or terrain.edges.any() else None) or at_rest
 
     def settle(self, z: np.ndarray, target: float) -> _Stop | None:
         terrain = self.terrain
@@ -141,6 +167,7 @@ class _Walker:
     def reach(self, stops: list[_Stop], depth: float, tolerance: float, longest: float) -> str:
         """Append stops until the last one is at `depth`, by Newton's method within what is known to bracket it."""
         barrier, doubts = np.inf, 2
+        stops.sort(key=lambda stop: -abs(stop.depth - depth))
         for _ in range(70):
             last = stops[-1]
             if abs(last.depth - depth) < tolerance:
@@ -157,7 +184,7 @@ class _Walker:
             reach = min(max(2 * abs(last.level), 2), longest)
             level = last.level + np.clip((depth - last.depth) / max(rate, 1e-12), -reach, reach)
             if not lower < level < upper:
-                level = (max(lower, upper - 2 * reach) + upper) / 2
+                level = (max(lower, upper - 2 * reach) + upper) / 2 if upper < np.inf else lower + reach / 2
             if upper - lower < 1e-7:
                 return "lost" if upper < barrier or self._inside(stops[-1], barrier) else "open"
 

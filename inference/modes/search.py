@@ -157,8 +157,8 @@ def _dispersed(objective: Objective, found: list[Certificate], rng: np.random.Ge
         # Where the starts have not agreed on one proper peak, the ground is rough and deserves more of them.
         if turn >= count and (cost > _BUDGET / 10 or (len(found) == 1 and best.kind != "uncertified")):
             return
-        hopeless = len(found) == 1 and best.kind in ("ridge", "unbounded")
-        if turn >= _STARTS[0] and (hopeless or objective.spent > _PATIENCE):
+        patience = _BUDGET if len(found) == 1 and best.kind in ("ridge", "unbounded") else _PATIENCE
+        if turn >= _STARTS[0] and objective.spent > patience:
             return
         centre = best.peak.full[objective.free]
         noise = rng.standard_normal((_SCREENED if turn % 2 and cost < _BUDGET / 10 else 1, size))

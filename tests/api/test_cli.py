@@ -89,7 +89,7 @@ def test_a_saved_fit_predicts_reports_and_ranks(run, run_json, folder):
     reference = smf.ols(TRIAL[2], pd.read_csv("trial.csv")).fit()
     document = run_json(*TRIAL, "--prior", "age=Normal(0, 2)", "--save", "full.nc")
     assert estimates(document, method="mle")[:3] == pytest.approx(reference.params.tolist())
-    assert "Normal(0, 2)" in str(document["priors"])
+    assert "Normal(mu=0, sigma=2)" in str(document["priors"])
     run(*TRIAL, "--prior", "age=Normal(5, 0.01)", "--save", "wrong.nc", "--no-report")
     (folder / "trial.csv").unlink()
 

@@ -1,10 +1,13 @@
 """Group effects are integrated out for the MLE and the MAP, and sampled well in either form."""
 
 import numpy as np
+import pandas as pd
 import pymc as pm
 import pytest
 from cases import compare, estimates, fit, found, grouped, varying_intercepts
 from scipy import optimize, stats
+
+import bayescope as bs
 
 
 def exact_mle(y, x, covariance, start):
@@ -71,6 +74,29 @@ def test_groups_that_do_not_differ_put_their_scale_on_the_boundary():
     row = fitted.table().loc["tau"]
     assert row["estimate"] == row["lower"] == 0 < row["upper"] < 0.5
     assert "tau" in found(fitted)["boundary"]
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_intervals_of_a_nearly_singular_fit_follow_the_highest_branch(seed):
+    rng = np.random.default_rng(seed)
+    x = rng.normal(3, 1, (8, 6))
+    y = 0.3 * x + rng.normal(0, 0.3, (8, 1)) + rng.normal(size=(8, 6))
+    table = pd.DataFrame({"g": np.repeat(range(8), 6), "x": x.ravel(), "y": y.ravel()})
+    fitted, design = fit(bs.regression("y ~ x + (x | g)", table), "mle"), np.stack([x**0, x], axis=-1)
+
+    def loss(v):
+        covariance = np.outer(v[3:5], v[3:5]) * [[1, v[5]], [v[5], 1]]
+        blocks, residuals = design @ covariance @ design.mT + v[2] ** 2 * np.eye(6), y - design @ v[:2]
+        squares = np.sum(residuals * np.linalg.solve(blocks, residuals[..., None])[..., 0])
+        return (np.linalg.slogdet(2 * np.pi * blocks)[1].sum() + squares) / 2
+
+    assert fitted.status == "ok"
+    for i, end in enumerate(fitted.table()["upper"][:5]):
+        bounds = [(None, None), (None, None), (0.1, None), (0, None), (0, None), (-1, 1)]
+        bounds[i] = end, end
+        starts = (np.where(np.arange(6) == i, end, [0, 0.3, 1, 0.5, 0.2, corr]) for corr in (-0.8, 0.8))
+        lowest = min(optimize.minimize(loss, start, bounds=bounds, method="SLSQP", tol=1e-9).fun for start in starts)
+        assert fitted.log_likelihood + lowest == pytest.approx(stats.chi2.ppf(0.95, 1) / 2, abs=0.02)
 
 
 def test_latent_overrides_what_is_integrated():

@@ -25,7 +25,7 @@ def made(estimates, draws=SYMMETRIC, sds=None, **findings):
         sd = (sds or {}).get(method, 1.0)
         row = {"estimate": estimate, "sd": sd, "lower": estimate - 2 * sd, "upper": estimate + 2 * sd}
         fits[method] = Fit(method, description, pd.DataFrame(row, ["a"]), findings.get(method, ()), idata)
-    return Comparison(fits, {}, {}, {})
+    return Comparison(fits, {})
 
 
 def doubt(code, status="suspect"):
