@@ -66,10 +66,10 @@ def estimate(problem: Problem) -> Fit:
     density, best, target = start.density, found.ascent.gaussian, start.density.target()
     z = matched_normals(problem.rng("advi"), 2 * problem.draws, density.size, 0 if density.size > 500 else density.size)
     points = found.gaussian.at(z)
+    z = z[:: 4 if target.work > 1e6 or density.size > MAX_FULL_RANK else 1].copy()
     values = density.values(points)
     table = summarise(density.layout.columns(values), density.layout.labels)
 
-    z = z[:: 4 if target.work > 1e6 else 1]
     proposals = best.at(z)
     log_ratios = target(proposals)[0] + np.sum(z**2 + np.log(2 * np.pi), axis=1) / 2 + best.log_determinant
     inside = np.isfinite(log_ratios)

@@ -111,7 +111,7 @@ def _fit(density: Density, chains: Chains, effort: Effort, sampler: str) -> Fit:
     values = density.values(chains.points.reshape(-1, density.size))
     columns = layout.columns(values)
     table = summarise(columns, layout.labels)
-    checks = convergence.by_parameter(columns.reshape(CHAINS, effort.draws, -1), layout.labels)
+    checks = convergence.by_parameter(columns.reshape(CHAINS, effort.draws, -1), layout.labels, density.cores)
     if len(doubtful := np.flatnonzero(checks["tail_index"].notna())):
         checks.loc[checks.index[doubtful[_bounded(density, chains.points, columns, doubtful)]], "tail_index"] = np.nan
     measured = convergence.overall(checks, chains.statistics)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ import pandas as pd
 from arviz_stats.base import array_stats
 
 from bayescope.inference.findings import Finding, listed
+from bayescope.inference.posterior.mixing import mixing
 
 MAX_R_HAT = 1.01
 MIN_ESS = 400
@@ -21,30 +23,36 @@ MAX_SD_ERROR = 0.15
 # A tail of Pareto shape 0.5 or more has no variance. The margin allows for the error of its estimate.
 MAX_TAIL_INDEX = 0.6
 
+_COLUMNS = ("r_hat", "ess_bulk", "ess_tail", "mcse_mean", "mcse_sd", "tail_index")
+_VALUES_AT_ONCE = 100_000
 _REPARAMETERISE = "Give weakly determined parameters a more informative prior, or reparameterise the model."
 
 
-def by_parameter(draws: np.ndarray, labels: pd.Index) -> pd.DataFrame:
+def by_parameter(draws: np.ndarray, labels: pd.Index, cores: int) -> pd.DataFrame:
     """R-hat, bulk and tail ESS and Monte Carlo errors of draws (chain, draw, parameter). Constants get NaN."""
+    step = max(1, _VALUES_AT_ONCE // draws[..., 0].size)
+    with ThreadPoolExecutor(cores) as pool:
+        blocks = pool.map(_checked, (draws[..., first : first + step] for first in range(0, len(labels), step)))
+        return pd.DataFrame(np.concatenate(list(blocks)), labels, _COLUMNS)
+
+
+@np.errstate(all="ignore")
+def _checked(draws: np.ndarray) -> np.ndarray:
     draws = np.ascontiguousarray(np.moveaxis(draws, -1, 0))
-    sd = draws.std(axis=(1, 2))
+    mixed, sd = mixing(draws), draws.std(axis=(1, 2), ddof=1)
+    standard = (draws - draws.mean(axis=(1, 2), keepdims=True)) / sd[:, None, None]
+    error_of_sd = np.sqrt(np.var(standard**2, axis=(1, 2)) / (4 * mixed["ess_bulk"]))
     varies = sd > 1e-14 * np.abs(draws[:, 0, 0])
-    draws = (draws[varies] - draws[varies].mean(axis=(1, 2), keepdims=True)) / sd[varies, None, None]
-    bulk = array_stats.ess(draws, method="bulk")
-    columns = {
-        "r_hat": array_stats.rhat(draws),
-        "ess_bulk": bulk,
-        "ess_tail": array_stats.ess(draws, method="tail", prob=(0.05, 0.95)),
-        "mcse_mean": array_stats.mcse(draws) * sd[varies],
-        "mcse_sd": np.sqrt(np.var(draws**2, axis=(1, 2)) / (4 * bulk)) * sd[varies],
-    }
     # The tail index is only worth its cost where the sd is visibly unsteady.
-    columns["tail_index"] = np.full(len(draws), np.nan)
-    for i in np.flatnonzero(columns["mcse_sd"] > 0.05 * sd[varies]):
-        columns["tail_index"][i] = array_stats.pareto_khat(draws[i], r_eff=1.0, tail="both")
-    table = pd.DataFrame(np.nan, labels, list(columns))
-    table.loc[varies] = np.column_stack(list(columns.values()))
-    return table
+    tail_index = np.full(len(draws), np.nan)
+    for i in np.flatnonzero(varies & (error_of_sd > 0.05)):
+        tail_index[i] = array_stats.pareto_khat(standard[i], r_eff=1.0, tail="both")
+    columns = mixed | {
+        "mcse_mean": sd / np.sqrt(mixed["ess_mean"]),
+        "mcse_sd": sd * error_of_sd,
+        "tail_index": tail_index,
+    }
+    return np.where(varies, [columns[name] for name in _COLUMNS], np.nan).T
 
 
 def overall(table: pd.DataFrame, statistics: Mapping[str, np.ndarray]) -> dict[str, Any]:

@@ -38,7 +38,8 @@ class Gaussian:
     def times(self, z: np.ndarray) -> np.ndarray:
         """L times each row."""
         moves = z[:, : self.rank] @ self.columns
-        moves[:, self.order[self.rank :]] += z[:, self.rank :] * self.scales
+        if len(self.scales):  # gathering columns is several times faster than scattering them
+            moves += np.take(z * np.append(np.zeros(self.rank), self.scales), np.argsort(self.order), axis=1)
         return moves
 
     def pull(self, gradients: np.ndarray) -> np.ndarray:

@@ -101,7 +101,9 @@ def sample(target: Target, gaussian: Gaussian, chains: int, effort: Effort, rng:
         values = pyarrow.array(batch.column(name))[effort.tune :]  # type: ignore[attr-defined]
         return (values.flatten() if name == "z" else values).to_numpy(zero_copy_only=False)
 
-    points = np.stack([gaussian.at(column(batch, "z").reshape(effort.draws, size)) for batch in draws])
+    points = np.empty((chains, effort.draws, size))
+    for chain, batch in zip(points, draws, strict=True):
+        chain[:] = gaussian.at(column(batch, "z").reshape(effort.draws, size))
     named = {ours: np.stack([column(batch, name) for batch in statistics]) for name, ours in _STATISTICS.items()}
     # nutpie also counts a step into zero density as a divergence. It has no energy error, and is a plain rejection.
     no_error = np.isnan(np.stack([column(batch, "divergence_energy_error") for batch in statistics]))

@@ -126,9 +126,7 @@ def test_the_diagnostics_are_arvizs():
     fitted = fit(linear(*awkward_design()), "nuts")
     ours = fitted.idata["convergence"].to_dataset().to_dataframe()
     theirs = az.summary(fitted.idata, kind="diagnostics", round_to="none")
-    # The two middle draws tie when folded about the median, and rounding decides their ranks.
-    assert ours["r_hat"].to_numpy() == pytest.approx(theirs["r_hat"].to_numpy(float), abs=1e-4)
-    for name in ("ess_bulk", "mcse_mean"):
+    for name in ("r_hat", "ess_bulk", "mcse_mean"):
         assert ours[name].to_numpy() == pytest.approx(theirs[name].to_numpy(float), rel=1e-6)
     tails = az.ess(fitted.idata, method="tail", prob=(0.05, 0.95))
     assert ours["ess_tail"].to_numpy() == pytest.approx(np.append(tails["beta"], tails["sigma"]), rel=1e-6)
