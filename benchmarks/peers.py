@@ -53,24 +53,22 @@ def distance(one, reference):
 def show(title, pairs, per_draw=False):
     """Print one contest, and return whether both sides agreed throughout."""
     unit = "effective draws per second" if per_draw else "seconds"
-    print(
-        f"\n### {title}, in {unit}\n\n| input | bayescope | peer | ratio | gap | ADVI's gap, ours / peer's |\n|---|---|---|---|---|---|"
-    )
+    header = ["input", "bayescope", "peer", "ratio", "gap"]
+    header += ["ADVI's gap: ours, the peer's"] * any("advi" in peer for _, peer in pairs.values())
+    print(f"\n### {title}, in {unit}\n\n| {' | '.join(header)} |\n{'|---' * len(header)}|")
     ratios, agreed = [], True
     for name, (ours, peer) in pairs.items():
         scores = [side["ess"] / side["seconds"] if per_draw else side["seconds"] for side in (ours, peer)]
         ratios.append(scores[0] / scores[1] if per_draw else scores[1] / scores[0])
         gap, factor = distance(ours["nuts"], peer["nuts"]) if "nuts" in ours else (0, 1)
         agreed &= (right := gap < MAX_GAP and factor < MAX_SD_FACTOR)
-        advi = (
-            " / ".join(f"{distance(side['advi'], peer['nuts'])[0]:.2f}" for side in (ours, peer))
-            if "advi" in peer
-            else ""
-        )
-        cells = [f"{score:,.0f}" if per_draw else f"{score:.2f}" for score in scores]
-        print(f"| {name} | {' | '.join(cells)} | {ratios[-1]:.1f} | {gap:.2f}{'' if right else ' DISAGREE'} | {advi} |")
+        cells = [name, *(f"{score:,.0f}" if per_draw else f"{score:.2f}" for score in scores), f"{ratios[-1]:.1f}"]
+        cells.append(f"{gap:.2f}{'' if right else ' DISAGREE'}" if "nuts" in ours else "")
+        if "advi" in peer:
+            cells.append(", ".join(f"{distance(side['advi'], peer['nuts'])[0]:.2f}" for side in (ours, peer)))
+        print(f"| {' | '.join(cells)} |")
     if len(ratios) > 1:
-        print(f"| geometric mean | | | {np.exp(np.mean(np.log(ratios))):.1f} | | |")
+        print(f"| geometric mean | | | {np.exp(np.mean(np.log(ratios))):.1f} |{' |' * (len(header) - 4)}")
     sys.stdout.flush()
     return agreed
 
@@ -78,7 +76,8 @@ def show(title, pairs, per_draw=False):
 def compare():
     runs = {name: [cold_then_warm(job, name) for job in ("compare", "by_hand")] for name in problems.SMALL_AND_MEDIUM}
     titles = "The whole process with an empty compile cache", "`compare` against the four estimators by hand"
-    return all([show(titles[i], {name: (ours[i], peer[i]) for name, (ours, peer) in runs.items()}) for i in (1, 0)])
+    agreed = [show(titles[i], {name: (ours[i], peer[i]) for name, (ours, peer) in runs.items()}) for i in (1, 0)]
+    return all(agreed)
 
 
 def nuts():
@@ -127,4 +126,5 @@ if __name__ == "__main__":
     contests = {
         contest.__name__: contest for contest in (compare, nuts, gaussian, logistic, multilevel, loo, many, drawing)
     }
-    sys.exit(not all([contests[name]() for name in sys.argv[1:] or contests]))
+    agreed = [contests[name]() for name in sys.argv[1:] or contests]
+    sys.exit(not all(agreed))

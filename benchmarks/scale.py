@@ -48,7 +48,13 @@ def measured(*words):
 
 
 def inputs():
-    for rows, family in [(200, "gaussian"), (100_000, "gaussian"), (1_000_000, "gaussian"), (10_000, "bernoulli"), (100_000, "bernoulli")]:
+    for rows, family in [
+        (200, "gaussian"),
+        (100_000, "gaussian"),
+        (1_000_000, "gaussian"),
+        (10_000, "bernoulli"),
+        (100_000, "bernoulli"),
+    ]:
         data = problems.table(rows, family=family)
         yield f"{rows:,} × 10, {family}", "y ~ .", family, data
     for count in (500, 5000):

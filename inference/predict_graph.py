@@ -7,17 +7,17 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import pymc as pm
 import pytensor.tensor as pt
 from pymc.distributions.moments.means import mean
 from pymc.distributions.shape_utils import change_dist_size
 from pymc.exceptions import UndefinedMomentException
-from pytensor.compile import Mode, SharedVariable
+from pytensor.compile import SharedVariable
 from pytensor.graph import Variable
 from pytensor.graph.traversal import ancestors
 from pytensor.tensor.random.basic import CategoricalRV
 from pytensor.tensor.subtensor import AdvancedSubtensor
 
+from bayescope.inference.checks.simulation import Conditionals, simulate
 from bayescope.inference.density.graphs import substitute
 from bayescope.inference.density.model import Density
 from bayescope.inference.predict_summary import COLUMNS, labelled, summarise
@@ -164,9 +164,7 @@ def _like(name: str, values: Any, old: np.ndarray) -> np.ndarray:
 
 
 def _simulate(density: Density, outcome: Variable, points: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """A new outcome at each point. Not every distribution's sampler can be vectorised, so it is called per point."""
-    free = {rv: rv.type() for rv in density.roles.free}
-    (graph,) = substitute([outcome], density.space.data | density.space.values | free)
-    seed = int(rng.integers(2**31))
-    draw = pm.compile(list(free.values()), graph, random_seed=seed, mode=Mode("py", None), on_unused_input="ignore")
-    return np.stack([draw(*values) for values in zip(*density.compute(list(free), points), strict=True)], axis=1)
+    """A new outcome at each point, with the points on the second axis."""
+    model = Conditionals(density)
+    draws = model.feed(density.values(points, list(model.inputs)))
+    return np.moveaxis(simulate(model.of(outcome), draws, len(points), rng), 0, 1)

@@ -30,7 +30,8 @@ class Notes:
         dropped_rows: The labels of the rows left out for a missing value.
         spec: Plain JSON data that is enough to predict for new rows, with no model or training table at hand.
         table: The rows and columns used.
-        rebuild: Builds the same model, with the same codings and priors, on some of the rows of `table`.
+        rebuild: Builds the same model, with the same codings and priors, on some of the rows of `table`, and
+            with other outcomes if given `y`.
     """
 
     title: str = "PyMC model"
@@ -45,7 +46,7 @@ class Notes:
     dropped_rows: tuple[Any, ...] = ()
     spec: Mapping[str, Any] | None = None
     table: pd.DataFrame | None = None
-    rebuild: Callable[[pd.DataFrame], pm.Model] | None = None
+    rebuild: Callable[..., pm.Model] | None = None
 
 
 def attach_notes(model: pm.Model, notes: Notes) -> pm.Model:

@@ -166,7 +166,7 @@ def _non_centred(
     free: Sequence[Variable],
     data: Sequence[Variable],
 ) -> dict[Variable, set[Variable]]:
-    """The `standard` vectors that reach the data only as multiples of a scale that does nothing else, with that scale."""
+    """The `standard` vectors that reach the data only times a scale that does nothing else, each with that scale."""
     products: dict[Variable, tuple[set[Variable], set[Variable]]] = {}
     for var in ancestors(data):
         if not _is_product(var):

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 import numpy as np
-from arviz_stats.base import array_stats
 
 from bayescope.inference.density.model import Density
 from bayescope.inference.findings import Finding, listed
+from bayescope.inference.posterior.mixing import mixing
 from bayescope.inference.results import Comparison, Fit
 from bayescope.models.errors import InputError
 
@@ -43,7 +43,7 @@ class Draws:
             return 1.0
         columns = [column for v in self.values().values() for column in v.reshape(len(v), -1).T]
         chosen = np.array([columns[i] for i in spaced(len(columns), _ESS_COLUMNS)], dtype=float)
-        shares = array_stats.ess(chosen.reshape(-1, *self.chains.shape[:2]), method="mean") / len(self.points)
+        shares = mixing(chosen.reshape(-1, *self.chains.shape[:2]))["ess_mean"] / len(self.points)
         return float(np.nan_to_num(np.nanmean(shares), nan=1.0))
 
 

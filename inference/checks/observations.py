@@ -15,8 +15,9 @@ from pytensor.graph import Variable
 from pytensor.graph.traversal import ancestors
 
 from bayescope.inference.checks.draws import Values
-from bayescope.inference.checks.row_graphs import Batched, at, at_draws, folded, frontier, on_rows, widest
+from bayescope.inference.checks.row_graphs import folded, frontier, on_rows
 from bayescope.inference.checks.simulation import Conditionals, simulate
+from bayescope.inference.density.batches import Batched, at, at_draws, widest
 from bayescope.inference.density.graphs import substitute
 
 _FEW_ROWS = 300  # these are cheaper to compute whole than to take apart

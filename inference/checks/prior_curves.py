@@ -11,8 +11,8 @@ from pytensor.graph.traversal import ancestors
 from bayescope.inference.checks.draws import density_of
 from bayescope.inference.checks.priors import FLAT, PriorDraws
 from bayescope.inference.checks.records import PriorCurve
-from bayescope.inference.checks.row_graphs import at_draws
 from bayescope.inference.checks.simulation import Conditionals
+from bayescope.inference.density.batches import at_draws
 from bayescope.inference.density.graphs import without_checks
 from bayescope.inference.density.model import Density
 from bayescope.inference.results import Comparison

@@ -9,8 +9,8 @@ from pytensor.graph import Variable
 from pytensor.graph.traversal import ancestors
 
 from bayescope.inference.checks.draws import Values
-from bayescope.inference.checks.row_graphs import at_draws
 from bayescope.inference.checks.simulation import Conditionals
+from bayescope.inference.density.batches import at_draws
 
 FLAT = "has a flat prior, which is improper"
 _IN_PYMC = {

@@ -15,9 +15,11 @@ from pytensor.scan.op import Scan
 from pytensor.tensor.random.type import RandomType
 
 from bayescope.inference.checks.draws import Values
-from bayescope.inference.checks.row_graphs import Example, at_draws, folded, for_numpy, frontier
+from bayescope.inference.checks.row_graphs import folded, frontier
+from bayescope.inference.density.batches import Example, at_draws
 from bayescope.inference.density.graphs import numpy_function, substitute
 from bayescope.inference.density.model import Density
+from bayescope.inference.density.numpy_forms import for_numpy
 
 
 class Conditionals:

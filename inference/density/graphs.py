@@ -14,11 +14,9 @@ import pytensor
 import pytensor.tensor as pt
 from pymc.logprob.utils import CheckParameterValue
 from pytensor.compile import Mode
-from pytensor.graph import Constant, Op, Variable, vectorize_graph
-from pytensor.graph.traversal import graph_inputs, toposort
+from pytensor.graph import Constant, Op, Variable
+from pytensor.graph.traversal import toposort
 
-# The most numbers that one intermediate array should hold when a graph is evaluated at many points.
-_BATCH_VALUES = 2_000_000
 _NUMPY = Mode(linker="py", optimizer=None)
 
 
@@ -48,31 +46,6 @@ def without_checks(outputs: Sequence[Variable]) -> list[Variable]:
 def numpy_function(inputs: Sequence[Variable], outputs: Sequence[Variable]) -> Callable[..., list[np.ndarray]]:
     """The graph as a Python function that calls NumPy: slow per call, but ready at once."""
     return pytensor.function(list(inputs), list(outputs), mode=_NUMPY, on_unused_input="ignore")
-
-
-def batched_function(inputs: Sequence[Variable], outputs: Sequence[Variable]) -> Callable[..., list[np.ndarray]]:
-    """Like `numpy_function`, for arguments and results with a leading axis of points."""
-    batch = {var: pt.tensor(dtype=var.dtype, shape=(None, *var.type.shape)) for var in inputs}
-    function = numpy_function(list(batch.values()), vectorize_graph(list(outputs), batch))
-    constants = [var.data for var in graph_inputs(outputs) if isinstance(var, Constant)]
-    widest = max([1, *(len(data) for data in constants if np.ndim(data))])
-
-    def call(*arrays: np.ndarray) -> list[np.ndarray]:
-        count = len(arrays[0])
-        step = max(1, _BATCH_VALUES // widest)
-        results: list[np.ndarray] = []
-        for first in range(0, count, step):
-            with np.errstate(all="ignore"):
-                pieces = function(*(array[first : first + step] for array in arrays))
-            results = results or [
-                np.empty((count, *piece.shape[piece.ndim - var.ndim :]), piece.dtype)
-                for piece, var in zip(pieces, outputs, strict=True)
-            ]
-            for result, piece in zip(results, pieces, strict=True):
-                result[first : first + step] = piece
-        return results
-
-    return call
 
 
 def graph_hash(inputs: Sequence[Variable], outputs: Sequence[Variable]) -> str:

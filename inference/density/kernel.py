@@ -119,7 +119,7 @@ def _lift_data(outputs: Sequence[Variable]) -> tuple[list[Variable], dict[Variab
         arguments = [lift(var) if _is_data(node, i) else copies.get(var, var) for i, var in enumerate(node.inputs)]
         copies.update(zip(node.outputs, node.clone_with_new_inputs(arguments, strict=False).outputs, strict=True))
     made = [lift(var) if isinstance(var, Constant) else copies.get(var, var) for var in outputs]
-    return made, {new: np.require(old.data, requirements="CA") for old, new in lifted.items()}
+    return made, {new: np.require(old.data, requirements=["C", "A"]) for old, new in lifted.items()}
 
 
 def _is_data(node: Any, position: int) -> bool:

@@ -15,7 +15,7 @@ from pytensor.graph import Variable
 from pytensor.graph.traversal import ancestors
 
 from bayescope.inference import results
-from bayescope.inference.density.graphs import numpy_function
+from bayescope.inference.density.batches import at
 from bayescope.inference.density.space import Space
 from bayescope.models.notes import notes_of
 from bayescope.models.roles import is_missing, parents_of
@@ -140,6 +140,4 @@ def describe(model: pm.Model, space: Space, layout: Layout) -> results.Descripti
 def _at_start(space: Space, graphs: list[Variable]) -> list[np.ndarray]:
     knobs = space.knob_values(np.zeros(space.size))
     with np.errstate(all="ignore"):
-        return numpy_function([*space.inputs, *knobs], graphs)(
-            *space.split(np.nan_to_num(space.start)), *knobs.values()
-        )
+        return at(graphs, dict(zip(space.inputs, space.split(np.nan_to_num(space.start)), strict=True)) | knobs)

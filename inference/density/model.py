@@ -16,8 +16,9 @@ from pytensor.gradient import NullTypeGradError
 from pytensor.graph import Variable
 from pytensor.graph.traversal import graph_inputs
 
+from bayescope.inference.density.batches import batched_function
 from bayescope.inference.density.cheap_rows import summed_log_likelihood
-from bayescope.inference.density.graphs import batched_function, graph_hash, substitute
+from bayescope.inference.density.graphs import graph_hash, substitute
 from bayescope.inference.density.kernel import Kernel
 from bayescope.inference.density.layout import Layout, describe
 from bayescope.inference.density.native import HEAD, TERMS, each_point

@@ -95,8 +95,8 @@ class Predictors:
         return terms
 
     def _indexed(self, op: AdvancedSubtensor, inputs: Sequence[Variable]) -> list[Term] | None:
-        effects, indices = inputs[0], [self.constant(index) for index in inputs[1:]]
-        if tuple(op.idx_list) != tuple(range(effects.ndim)) or any(i is None or i.dtype == bool for i in indices):
+        effects, indices = inputs[0], [i for i in map(self.constant, inputs[1:]) if i is not None and i.dtype != bool]
+        if tuple(op.idx_list) != tuple(range(effects.ndim)) or len(indices) < len(inputs[1:]):
             return None
         vectors = [index for index in indices if np.ndim(index) == 1]
         if len(vectors) != 1 or np.shape(vectors[0]) != (self.rows,):

@@ -10,7 +10,8 @@ import pytensor.tensor as pt
 from pytensor.graph import Variable
 from pytensor.graph.traversal import graph_inputs
 
-from bayescope.inference.density.graphs import numpy_function, substitute, without_checks
+from bayescope.inference.density.batches import at
+from bayescope.inference.density.graphs import substitute
 from bayescope.inference.density.space import Space
 
 # With fewer rows than this, the saving would not repay compiling a second form of the same model.
@@ -48,8 +49,7 @@ def sum_over_rows(term: Variable, rows: int, space: Space) -> Variable:
     fewer = {var: var.data[first] for var in data} | {var: np.full_like(var.data, len(first)) for var in lengths}
     try:
         (short,) = substitute([term], {var: pt.constant(value) for var, value in fewer.items()})
-        function = numpy_function([*space.inputs, *knobs], without_checks([term, short]))
-        each, distinct = function(*space.split(point), *knobs.values())
+        each, distinct = at([term, short], dict(zip(space.inputs, space.split(point), strict=True)) | knobs)
         same = np.isfinite(each).all() and np.allclose(distinct[cells], each, rtol=1e-12, atol=0)
     except (ValueError, TypeError, IndexError, AssertionError):  # the number of rows is written into the graph
         same = False

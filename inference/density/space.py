@@ -18,7 +18,8 @@ from pytensor.graph.traversal import graph_inputs
 from pytensor.tensor.random.basic import LaplaceRV, NormalRV
 from pytensor.tensor.random.type import RandomType
 
-from bayescope.inference.density.graphs import batched_function, numpy_function, substitute
+from bayescope.inference.density.batches import batched_function
+from bayescope.inference.density.graphs import numpy_function, substitute
 from bayescope.models.notes import notes_of
 from bayescope.models.roles import Roles, parents_of, transform_of
 
@@ -123,8 +124,8 @@ class Space:
         """The points at which the free variables, each with a leading axis, have these values when fully centred."""
         stand_ins = {rv: rv.type() for rv in self.roles.free}
         graphs = [
-            self.transforms[rv].forward(value, *substitute(rv.owner.inputs, self.data | self.values | stand_ins))
-            if self.transforms[rv]
+            transform.forward(value, *substitute(rv.owner.inputs, self.data | self.values | stand_ins))
+            if (transform := self.transforms[rv])
             else value
             for rv, value in stand_ins.items()
         ]

@@ -74,7 +74,7 @@ def _on_kinks(objective: Objective, point: np.ndarray) -> Peak:
         leaving = 1.0 * (rising.at(point)[1] * units > 1e-9) - (falling.at(point)[1] * units < -1e-9)
         return np.where(point == kinks, leaving, np.nan_to_num(np.sign(point - kinks)))
 
-    signs = None
+    signs = np.full(len(point), np.nan)
     for _ in range(20):
         previous, signs = signs, best_signs(point)
         if np.array_equal(previous, signs):

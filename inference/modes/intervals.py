@@ -39,7 +39,7 @@ def profiles(optimum: Optimum, wanted: np.ndarray) -> dict[str, Profile]:
         return {}
     terrain = _terrain(optimum)
     uses = np.array([optimum.reach(np.array([j])) for j in terrain.objective.free])
-    walks = {i: _walks(optimum, terrain, i, np.flatnonzero(uses[:, i])) for i in np.flatnonzero(wanted)}
+    walks = {i: _walks(optimum, terrain, i, np.flatnonzero(uses[:, i])) for i in np.flatnonzero(wanted).tolist()}
     loose = [i for i, own in walks.items() if any(one.reaches_edge for one in own)]
     guides = [one for i in loose[:_MAX_LOOSE] for one in walks[i]]
     for i in [*loose, *(i for i in walks if i not in loose)]:

@@ -95,7 +95,8 @@ def _distinct(one: Certificate, other: Certificate) -> bool:
     """Whether two level peaks are separate, and not one plateau or the same angle a turn later."""
     if not one.kind == other.kind == "regular" or one.peak.distance(other.peak.full) < 0.1:
         return False
-    return not np.allclose(*one.peak.objective.density.parameters(np.stack([one.peak.full, other.peak.full])), 1e-6, 0)
+    here, there = one.peak.objective.density.parameters(np.stack([one.peak.full, other.peak.full]))
+    return not np.allclose(here, there, rtol=1e-6, atol=0)
 
 
 def _leads_back(objective: Objective, point: np.ndarray, found: list[Certificate]) -> bool:

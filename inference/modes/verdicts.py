@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 import numpy as np
-from pymc.logprob.utils import ParameterValueError
 
 from bayescope.inference.findings import Finding, listed
 from bayescope.inference.modes.optimum import Optimum
@@ -37,7 +36,7 @@ def no_estimate(optimum: Optimum, subject: str) -> Finding | None:
         )
         advice = "Drop or combine the redundant parameters, or give them informative priors and use the posterior."
         return Finding("ridge", names, message, advice, "undefined")
-    message = f"The {subject} is unbounded: it grows without limit as {who} near{'s' * (len(names) == 1)} an edge of the support."
+    message = f"The {subject} is unbounded: it grows without limit towards an edge of the support of {who}."
     advice = "Look for an exact fit or a scale that can shrink to 0. Use the posterior, or a prior that vanishes there."
     return Finding("unbounded", names, message, advice, "undefined")
 
@@ -103,10 +102,7 @@ def support_moves(optimum: Optimum) -> bool:
     point = optimum.mode[objective.free]
     gradient, beyond = objective.at(point)[1], optimum.mode.copy()
     beyond[optimum.held] += 1e-4 / gradient[np.isin(objective.free, optimum.held)]
-    try:
-        terms = density.evaluate([density.space.terms[rv] for rv in density.roles.observed], beyond[None])
-    except ParameterValueError:
-        return False
+    terms = density.evaluate([density.space.terms[rv] for rv in density.roles.observed], beyond[None])
     return any(np.isneginf(term).any() for term in terms)
 
 

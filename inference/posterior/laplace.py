@@ -99,7 +99,7 @@ def _gaussian(objective: Objective, certificate: Certificate, order: np.ndarray)
 
 
 def _basis(objective: Objective, certificate: Certificate, point: np.ndarray) -> np.ndarray:
-    """A root of the covariance at the mode. A Laplace prior, which has no curvature, counts as a Normal of its variance."""
+    """A root of the covariance at the mode. A Laplace prior has no curvature, so a Normal stands in for it."""
     kinked = np.isfinite(kinks_of(objective))
     if not kinked.any() and certificate.peak.objective.size == objective.size:
         return certificate.peak.frame.basis
