@@ -90,9 +90,9 @@ class Optimum:
         if self.certificate.kind != "boundary":
             return np.full(len(self.labels), np.nan)
         outward = self._lifted(np.atleast_2d(np.asarray(self.certificate.outward)))[0]
-        inside = self.certificate.peak.objective.embed(np.asarray(self.certificate.inside))
-        inside[self._latent] = self.mode[self._latent]
-        values = self.density.parameters(np.vstack([inside, self.mode + np.outer([0, 0.3, 0.6, _LIMIT], outward)]))
+        values = self.density.parameters(
+            np.vstack([self._inside, self.mode + np.outer([0, 0.3, 0.6, _LIMIT], outward)])
+        )
         before, here, near, further, far = values
         growing = np.abs(further - near) > 2 * np.abs(near - here) + 1e-6 * np.abs(here - before)
         settled = (self.sd < 1e-3 * np.abs(here - before)) & (np.abs(further - here) < 1e-2 * np.abs(here - before))
@@ -111,6 +111,21 @@ class Optimum:
         frame = self.certificate.peak.frame
         flat = self._lifted((frame.units[:, None] * frame.axes[:, ~self.certificate.sound]).T)
         return (np.linalg.norm(self._slopes(flat), axis=0) > 0.01 * self.sd + 1e-300) & self.involved & ~self.pinned
+
+    @cached_property
+    def collapsed(self) -> np.ndarray:
+        """The group effects whose scale is on the boundary at 0. Their curvature would claim that they are known."""
+        if self.certificate.kind != "boundary" or self.conditional is None:
+            return np.zeros(len(self.labels), dtype=bool)
+        nudges = self._effect_moves(np.random.default_rng(0).standard_normal((8, self._latent.sum())))
+        here, inside = (self.density.parameters(point + nudges).std(axis=0) for point in (self.mode, self._inside))
+        return self.effects & (here < 0.02 * inside)
+
+    @cached_property
+    def _inside(self) -> np.ndarray:
+        """The mode, moved in from its boundary."""
+        inside = self.certificate.peak.objective.embed(np.asarray(self.certificate.inside))
+        return np.where(self._latent, self.mode, inside)
 
     @cached_property
     def slopes(self) -> np.ndarray:
@@ -168,7 +183,9 @@ class Optimum:
 
         table = pd.DataFrame(dict(zip(COLUMNS, (estimate, sd, lower, upper), strict=True)), self.labels)
         table.loc[self.pinned, "estimate"] = self.limits[self.pinned]
-        no_curvature = self.pinned | self.zeros | self.walled | (self.certificate.kind == "uncertified")
+        no_curvature = (
+            self.pinned | self.collapsed | self.zeros | self.walled | (self.certificate.kind == "uncertified")
+        )
         table.loc[no_curvature, ["sd", "lower", "upper"]] = np.nan
         table.loc[self.uninformed | self.undetermined] = np.nan
         return table

@@ -74,6 +74,8 @@ def findings_of(optimum: Optimum, found: Search, subject: str) -> Iterator[Findi
         message = f"The optimum is on the boundary, at {stated(edge)}, so there is no sd and the interval is one-sided."
         if lost := optimum.names(optimum.undetermined):
             message += f" There, the data do not determine {listed(lost)}."
+        if optimum.collapsed.any():
+            message += " Group effects whose scale is 0 get no interval."
         advice = "The value itself may be far from the boundary: read the interval, or use the posterior."
         yield Finding("boundary", names + lost, message, advice)
     if names := optimum.names(infinite):

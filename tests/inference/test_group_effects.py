@@ -74,6 +74,9 @@ def test_groups_that_do_not_differ_put_their_scale_on_the_boundary():
     row = fitted.table().loc["tau"]
     assert row["estimate"] == row["lower"] == 0 < row["upper"] < 0.5
     assert "tau" in found(fitted)["boundary"]
+    effects = fitted.table().filter(like="u[", axis=0)
+    assert effects["estimate"].to_numpy() == pytest.approx(0, abs=1e-6)
+    assert effects[["sd", "lower", "upper"]].isna().all(axis=None)
 
 
 @pytest.mark.parametrize("seed", range(4))
