@@ -114,7 +114,8 @@ def _remarks(density: Density) -> Iterator[Finding]:
     """What holds for every method alike."""
     if dropped := density.notes.dropped_rows:
         rows = f"{len(dropped):,} rows were" if len(dropped) > 1 else "1 row was"
-        message = f"{rows} dropped for a missing value in a column that the model uses: {listed(dropped)}."
+        message = f"{rows} dropped for a missing value in a column that the model uses: "
+        message += f"row{'s' * (len(dropped) > 1)} {listed(dropped)}."
         yield Finding("dropped_rows", (), message, "Estimates may be biased unless those values are missing by chance.")
     if names := tuple(
         rv.name.removesuffix("_unobserved") for rv in density.model.free_RVs if is_missing(rv, density.model)

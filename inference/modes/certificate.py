@@ -7,7 +7,7 @@ from typing import Literal
 
 import numpy as np
 
-from bayescope.inference.modes.climb import FLAT, RUNAWAY, Peak
+from bayescope.inference.modes.climb import FLAT, RUNAWAY, Peak, climb
 from bayescope.inference.modes.frame import bounded_limit, difference_step, measure, rounding
 
 # Newton's step to the true optimum, in standard errors, must be shorter than this.
@@ -73,7 +73,8 @@ def certify(peak: Peak) -> Certificate:
     heights = _best_across(peak, sound, peak.point + np.concatenate([moves, -moves]))
     if heights.reshape(2, -1).max(axis=0).min() < peak.value - peak.flat:
         return verdict
-    return _along_the_flat(verdict)
+    found = _along_the_flat(verdict)
+    return verdict if found.kind == "ridge" and _falls_far_along(found) else found
 
 
 def _runaway(peak: Peak) -> np.ndarray:
@@ -82,19 +83,28 @@ def _runaway(peak: Peak) -> np.ndarray:
     drift = (point - objective.start) * objective.bounded
     if rounding(point, peak.frame.units) > 0.02:  # a perfect fit: the residuals are rounding errors
         return drift < -10
-    return (np.abs(drift) > RUNAWAY / 4) & (peak.gradient * np.sign(drift) > 0.01)
+    newton = peak.frame.basis @ (peak.gradient @ peak.frame.basis)
+    return (np.abs(drift) > RUNAWAY / 4) & (peak.gradient * np.sign(drift) > 0.01) & (np.abs(newton) > 0.1)
 
 
 def _sound_axes(peak: Peak) -> np.ndarray:
     """Whether the slope along each axis falls as its curvature says, on both sides, beyond where it was measured."""
     basis = peak.frame.basis
-    reach = min(30 * difference_step(peak.objective, peak.point, peak.frame.units), 0.5)
-    per_log = bounded_limit(peak.objective, basis, 1)
-    reach = np.minimum(reach, 0.1 * per_log)
-    steps = reach[:, None] * np.stack([basis.T, -basis.T])
-    values, gradients = peak.objective(peak.point + steps.reshape(2 * len(basis), len(basis)))
-    falls = np.einsum("sij,sij->si", peak.gradient - gradients.reshape(steps.shape), steps) / reach**2
-    steady = ((falls > 0.5) & (falls < 2) & np.isfinite(values).reshape(falls.shape)).all(axis=0)
+    step, per_log = (
+        difference_step(peak.objective, peak.point, peak.frame.units),
+        bounded_limit(peak.objective, basis, 1),
+    )
+
+    def within(factor: float, steps_out: int) -> np.ndarray:
+        reach = np.minimum(min(steps_out * step, 0.5), 0.1 * per_log)
+        steps = reach[:, None] * np.stack([basis.T, -basis.T])
+        values, gradients = peak.objective(peak.point + steps.reshape(2 * len(basis), len(basis)))
+        falls = np.einsum("sij,sij->si", peak.gradient - gradients.reshape(steps.shape), steps) / reach**2
+        return ((falls > 1 / factor) & (falls < factor) & np.isfinite(values).reshape(falls.shape)).all(axis=0)
+
+    # A straight line soon leaves a narrow, curved valley, so one that fails may pass a stricter test nearer in.
+    if not (steady := within(2, 30)).all():
+        steady |= within(1.2, 3)
     # On an exponential approach to a boundary, Newton's step stays of order 1 however little there is left to gain.
     slopes = peak.gradient @ basis
     drifting = (np.abs(slopes) > 0.05 * per_log) & (np.abs(slopes) < 0.3)
@@ -133,6 +143,16 @@ def _best_across(peak: Peak, sound: np.ndarray, points: np.ndarray) -> np.ndarra
     if values.max() > peak.value + 10 * peak.flat:
         raise HigherGround(peak.objective.embed(points[values.argmax()]))
     return values
+
+
+def _falls_far_along(ridge: Certificate) -> bool:
+    """Whether what is flat near the peak is only a long valley, whose floor falls away on both sides."""
+    peak = ridge.peak
+    j = np.argmax(np.abs(peak.frame.axes[:, ~ridge.sound][:, 0]))
+    held = np.arange(len(peak.point)) == j
+    move = held * min(np.linalg.norm(peak.frame.basis[j]), 0.2 * abs(peak.point[j]))
+    ends = (climb(peak.objective.holding(held, end), end[~held]) for end in (peak.point + move, peak.point - move))
+    return all(-np.inf < end.value < peak.value - 10 * peak.flat for end in ends)
 
 
 def _along_the_flat(verdict: Certificate) -> Certificate:

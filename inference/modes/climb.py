@@ -89,7 +89,9 @@ def climb(objective: Objective, point: np.ndarray, frame: Frame | None = None) -
             # A saddle has no gradient to follow, but it has a way up.
             if frame.uphill is None:
                 break
-            way = frame.uphill * min(1, bounded_limit(objective, frame.uphill[:, None], _BOUNDED_STEP)[0])
+            # Rounding error can curve a ridge upwards, and far along it can pass for higher ground.
+            way = frame.uphill * min(1, 100 / np.linalg.norm(frame.uphill / frame.units))
+            way = way * min(1, bounded_limit(objective, way[:, None], _BOUNDED_STEP)[0])
             steps = np.outer([1, -1, 0.1, -0.1, 1e-3, -1e-3], way)
             if (values := objective(point + steps)[0]).max() < value + 1e4 * resolution:
                 break

@@ -53,7 +53,7 @@ def rounding(point: np.ndarray, units: np.ndarray) -> float:
 
 
 def difference_step(objective: Objective, point: np.ndarray, units: np.ndarray) -> float:
-    return min(max(objective.step, rounding(point, units) ** (1 / 3)), 0.1)
+    return min(max(objective.step, 3 * rounding(point, units) ** 0.5), 0.1)
 
 
 def bounded_limit(objective: Objective, columns: np.ndarray, distance: float) -> np.ndarray:

@@ -10,7 +10,7 @@ import xarray as xr
 
 from bayescope.inference.modes.certificate import Certificate
 from bayescope.inference.modes.corners import kinks_of
-from bayescope.inference.modes.frame import difference_step
+from bayescope.inference.modes.frame import rounding
 from bayescope.inference.modes.marginal import Marginal
 from bayescope.inference.modes.objective import Objective
 from bayescope.inference.modes.profile import CRITICAL
@@ -44,7 +44,7 @@ class Optimum:
             self.mode, self.directions = self.conditional.full, inner.response(self.conditional, basis)
         else:
             self.mode, self.directions = peak.full, self._lifted(basis)
-        self._step = max(1e-4, difference_step(inner, peak.point, peak.frame.units) / 50)
+        self._step = max(1e-4, min(rounding(peak.point, peak.frame.units) ** 0.5, 0.01))
         self._latent = self.density.space.mask(self.density.roles.latent)
 
     def reach(self, coordinates: np.ndarray) -> np.ndarray:
@@ -65,7 +65,18 @@ class Optimum:
     @cached_property
     def involved(self) -> np.ndarray:
         """The parameters that take part in the directions that the certificate found flat, rising or rough."""
-        return self.reach(self.certificate.peak.objective.free[self.certificate.involved]) & ~self.effects
+        reached = self.reach(self.certificate.peak.objective.free[self.certificate.involved]) & ~self.effects
+        if self.certificate.kind != "ridge":
+            return reached
+        # What the ridge leaves unchanged, such as the sum of two redundant parameters, is determined after all.
+        scrambled = self._flat * np.random.default_rng(0).uniform(0.1, 1, self._flat.shape)
+        along, across = (np.linalg.norm(self._slopes(moves), axis=0) for moves in (self._flat, scrambled))
+        return reached & ~(along < 1e-3 * across)
+
+    @cached_property
+    def _flat(self) -> np.ndarray:
+        frame = self.certificate.peak.frame
+        return self._lifted((frame.units[:, None] * frame.axes[:, ~self.certificate.sound]).T)
 
     @cached_property
     def zeros(self) -> np.ndarray:
@@ -108,9 +119,8 @@ class Optimum:
         """The parameters that lose their meaning on the boundary, as a correlation does when an sd is 0."""
         if self.certificate.kind != "boundary":
             return np.zeros(len(self.labels), dtype=bool)
-        frame = self.certificate.peak.frame
-        flat = self._lifted((frame.units[:, None] * frame.axes[:, ~self.certificate.sound]).T)
-        return (np.linalg.norm(self._slopes(flat), axis=0) > 0.01 * self.sd + 1e-300) & self.involved & ~self.pinned
+        moves = np.linalg.norm(self._slopes(self._flat), axis=0) > 0.01 * self.sd + 1e-300
+        return moves & self.involved & ~self.pinned
 
     @cached_property
     def collapsed(self) -> np.ndarray:

@@ -165,6 +165,8 @@ def _dispersed(objective: Objective, found: list[Certificate], rng: np.random.Ge
         noise = rng.standard_normal((_SCREENED if turn % 2 and cost < _BUDGET / 10 else 1, size))
         if turn == 1:  # labels that can be swapped, or a sign, put a twin on the other side of the initial point
             points = np.where(objective.bounded, centre, 2 * start - centre)[None]
+        elif turn == 2 and (flipped := ~objective.bounded & (centre * start < 0)).any():
+            points = np.where(flipped, -centre, centre)[None]
         elif turn % 3 == 0:
             points = start + widths * noise
         elif turn % 3 == 1 and best.kind == "regular" and best.peak.objective.size == size:

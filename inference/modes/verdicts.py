@@ -78,6 +78,9 @@ def findings_of(optimum: Optimum, found: Search, subject: str) -> Iterator[Findi
             message += " Group effects whose scale is 0 get no interval."
         advice = "The value itself may be far from the boundary: read the interval, or use the posterior."
         yield Finding("boundary", names + lost, message, advice)
+    elif optimum.certificate.kind == "boundary" and not infinite.any() and (names := optimum.names(optimum.involved)):
+        message = f"The optimum is on the boundary of a constraint on {listed(names)}, and the sds hold it there."
+        yield Finding("boundary", names, message, "Use the MLE's intervals or the posterior for the uncertainty.")
     if names := optimum.names(infinite):
         message = (
             f"The {subject} rises all the way to the boundary {stated(infinite)}, so that interval is one-sided "

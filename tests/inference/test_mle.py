@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pymc as pm
 import pytest
 import statsmodels.api as sm
@@ -6,6 +7,8 @@ from cases import awkward_design, bent_coin, estimates, fit, found, linear, logi
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import optimize, stats
+
+import bayescope as bs
 
 CUT = stats.chi2.ppf(0.95, 1) / 2
 BETAS = [f"beta[{i}]" for i in range(4)]
@@ -69,6 +72,27 @@ def test_a_curve_is_fitted_from_a_far_start(start):
     assert estimates(fit(saturation(x, y, start), "mle"), "b[0]", "b[1]") == pytest.approx(exact.x, rel=1e-6)
 
 
+def test_a_long_curved_valley_is_not_taken_for_a_ridge():
+    x = np.linspace(7.5, 12.3, 150)
+    y = -2500 * (47 + x) ** (-1 / 0.93) + np.random.default_rng(0).normal(0, 2e-3, 150)
+    with pm.Model() as model:
+        b = pm.Flat("b", shape=3, initval=np.array([-1500, 45, 0.85]))
+        pm.Normal("y", b[0] * (b[1] + x) ** (-1 / b[2]), pm.HalfFlat("sigma"), observed=y)
+    start = np.array([-2500, 47, 0.93])
+    tight = {"x_scale": np.abs(start), "jac": "cs", "xtol": 1e-15, "ftol": 1e-15, "gtol": 1e-15, "max_nfev": 5000}
+    exact = optimize.least_squares(lambda b: b[0] * (b[1] + x) ** (-1 / b[2]) - y, start, **tight)
+    assert estimates(fit(model, "mle"), "b[0]", "b[1]", "b[2]") == pytest.approx(exact.x, rel=1e-6)
+
+
+def test_an_order_that_binds_is_a_boundary():
+    with pm.Model() as model:
+        means = pm.Normal("means", 0, 5, shape=2, transform=pm.distributions.transforms.ordered, initval=[0, 1])
+        pm.Normal("y", means, 1, observed=[3.0, 1.0])
+    fitted = fit(model, "mle")
+    assert estimates(fitted, "means[0]", "means[1]") == pytest.approx(2, abs=1e-6)
+    assert "boundary" in found(fitted)
+
+
 def cauchy_centre(y):
     with pm.Model() as model:
         pm.Cauchy("y", pm.Normal("centre", 0, 20), 1, observed=y)
@@ -130,6 +154,12 @@ def test_collinear_columns_are_a_ridge_that_names_only_them():
     x, y = awkward_design()
     x[:, 3] = x[:, 2] / 1000
     assert found(fit(linear(x, y), "mle")) == {"ridge": {"beta[2]", "beta[3]"}}
+
+
+def test_rounding_error_far_along_a_ridge_is_not_higher_ground():
+    table = {"cm": [150.0, 160, 170, 180, 175], "m": [1.5, 1.6, 1.7, 1.8, 1.75], "y": [52.0, 60, 69, 80, 75]}
+    model = bs.regression("y ~ cm + m", pd.DataFrame(table))
+    assert [found(fit(model, "mle", seed=seed)) for seed in range(4)] == [{"ridge": {"beta[cm]", "beta[m]"}}] * 4
 
 
 @pytest.mark.parametrize("columns", [3, 25])
