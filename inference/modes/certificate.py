@@ -54,12 +54,16 @@ def certify(peak: Peak) -> Certificate:
     if runaway.any():
         return Certificate("unbounded", peak, np.zeros_like(runaway), runaway, np.inf)
 
+    if (outward := _endless_ray(peak)) is not None:
+        moved = np.abs(outward / frame.units) > _SHARE
+        return Certificate("infinite", peak, np.zeros_like(moved), moved, np.inf, outward)
+
     sound = _sound_axes(peak)
     peak = _polished(peak, sound)
     decrement = float(np.linalg.norm(peak.gradient @ frame.basis[:, sound]))
     involved = np.linalg.norm(frame.axes[:, ~sound], axis=1) > _SHARE
     verdict = Certificate("uncertified", peak, sound, involved, decrement)
-    if decrement > max(MAX_DECREMENT, 10 * rounding(peak.point, frame.units)):
+    if decrement > max(MAX_DECREMENT, 10 * rounding(peak.point, frame.finest)):
         return replace(verdict, involved=np.ones_like(involved))
     if sound.all():
         # The last steps were too short to change the curvature, unless they were the whole climb.
@@ -87,13 +91,18 @@ def _runaway(peak: Peak) -> np.ndarray:
     return (np.abs(drift) > RUNAWAY / 4) & (peak.gradient * np.sign(drift) > 0.01) & (np.abs(newton) > 0.1)
 
 
+def _endless_ray(peak: Peak) -> np.ndarray | None:
+    """The way that the climb came, if the objective rose along it and never falls further on: complete separation."""
+    objective, way = peak.objective, (peak.point - peak.objective.start) * ~peak.objective.bounded
+    behind, *ahead = objective(peak.point + np.outer([-1, 0.3, 1, 10], way))[0]
+    return way if behind < peak.value - 0.05 and min(ahead) > peak.value - peak.flat else None
+
+
 def _sound_axes(peak: Peak) -> np.ndarray:
     """Whether the slope along each axis falls as its curvature says, on both sides, beyond where it was measured."""
     basis = peak.frame.basis
-    step, per_log = (
-        difference_step(peak.objective, peak.point, peak.frame.units),
-        bounded_limit(peak.objective, basis, 1),
-    )
+    step = difference_step(peak.objective, peak.point, peak.frame.finest)
+    per_log = bounded_limit(peak.objective, basis, 1)
 
     def within(factor: float, steps_out: int) -> np.ndarray:
         reach = np.minimum(min(steps_out * step, 0.5), 0.1 * per_log)

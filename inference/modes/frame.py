@@ -43,6 +43,11 @@ class Frame:
         return self.units[:, None] * self.axes * self.lengths
 
     @cached_property
+    def finest(self) -> np.ndarray:
+        """The units, less their lag behind a curvature that has since fallen in every direction."""
+        return self.units * max(1, self.lengths.min(initial=np.inf))
+
+    @cached_property
     def inverse(self) -> np.ndarray:
         return (self.axes / self.lengths).T / self.units
 
@@ -66,12 +71,12 @@ def measure(objective: Objective, point: np.ndarray, gradient: np.ndarray, previ
     size = len(point)
     if previous is None:
         units = np.where(objective.bounded | (point == 0), 0.1, 0.01 * np.abs(point))
-        basis, inverse, rounds = np.diag(units), np.diag(1 / units), 12
+        basis, inverse, finest, rounds = np.diag(units), np.diag(1 / units), units, 12
     else:
-        units, basis, inverse, rounds = previous.units, previous.basis, previous.inverse, 3
+        units, basis, inverse, finest, rounds = previous.units, previous.basis, previous.inverse, previous.finest, 3
 
     for _ in range(rounds):
-        hessian = _hessian(objective, point, gradient, basis, difference_step(objective, point, units))
+        hessian = _hessian(objective, point, gradient, basis, difference_step(objective, point, finest))
         scales = _stretch(np.diagonal(hessian))
         curvatures, vectors = np.linalg.eigh(scales[:, None] * hessian * scales)
         stretch = _stretch(curvatures)
@@ -82,6 +87,7 @@ def measure(objective: Objective, point: np.ndarray, gradient: np.ndarray, previ
         present = np.clip(np.einsum("ij,ij->j", inverse, inverse), 1e-60, 1e300) ** -0.5
         units = present if previous is None else np.maximum(np.minimum(previous.units, present), _MEMORY * present)
         units = np.where(objective.bounded, np.minimum(units, 1), units)
+        finest = np.maximum(units, present)
         changes = np.concatenate([scales, stretch])
         if changes.min(initial=1) > 0.1 and changes.max(initial=1) < 10:
             break
@@ -91,7 +97,7 @@ def measure(objective: Objective, point: np.ndarray, gradient: np.ndarray, previ
     if 0 < (short := lengths < _RIDGE).sum() < size:
         # Rounding error along a ridge leaks into the other axes, so they are measured again without it.
         basis = units[:, None] * axes[:, short] * lengths[short]
-        hessian = _hessian(objective, point, gradient, basis, difference_step(objective, point, units))
+        hessian = _hessian(objective, point, gradient, basis, difference_step(objective, point, finest))
         curvatures, vectors = np.linalg.eigh(hessian)
         turn, lengths[short], _ = np.linalg.svd(lengths[short, None] * vectors * _stretch(curvatures))
         axes[:, short] = axes[:, short] @ turn
