@@ -40,7 +40,7 @@ def _executor(address: str | None) -> Iterator[Executor | None]:
     try:
         from distributed import Client
     except ImportError:
-        raise InputError("--scheduler needs Dask. Install it with: pip install 'bayescope[dask]'") from None
+        raise InputError("--scheduler needs Dask. Install it with: pip install distributed") from None
     try:
         client = Client(address, timeout=_SECONDS_TO_CONNECT, set_as_default=False)
     except (OSError, ValueError) as error:

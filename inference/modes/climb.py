@@ -66,9 +66,8 @@ def climb(objective: Objective, point: np.ndarray, frame: Frame | None = None) -
         resolution = _resolution(objective, point, value, gradient, frame)
         slopes = (gradient * frame.units) @ frame.axes
         # Along a ridge the slope is rounding error, and following it would only lead away for ever.
-        error = 30 * rounding(point, frame.units) / max(1, frame.lengths.min(initial=1e10)) ** 2 + 1e-14 * np.abs(
-            slopes
-        ).max(initial=0)
+        error = 30 * rounding(point, frame.finest) / max(1, frame.lengths.min(initial=1e10))
+        error += 1e-14 * np.abs(slopes).max(initial=0)
         longest = bounded_limit(objective, frame.units[:, None] * frame.axes, _BOUNDED_STEP)
         slopes[((frame.lengths > 1e4) & (np.abs(slopes) < error)) | (np.abs(slopes) * longest < 10 * resolution)] = 0
         while True:

@@ -84,7 +84,7 @@ def findings_of(table: pd.DataFrame, sd: np.ndarray, measured: Mapping[str, Any]
         message = f"The draws of {listed(names)} are worth as few as {ess.min():.0f} independent ones, under {MIN_ESS}."
         yield Finding("low_ess", names, message, f"Ask for more draws. {_REPARAMETERISE}", "suspect")
     elif names := worst(np.fmax(table["mcse_sd"] / sd / MAX_SD_ERROR, table["tail_index"] / MAX_TAIL_INDEX), 1):
-        message = f"The posterior of {listed(names)} has such heavy tails that its mean and sd may not exist."
+        message = f"The posterior of {listed(names)} has such heavy tails that its sd is unsteady, or infinite."
         advice = "Use the interval, which still holds, or a prior with lighter tails."
         yield Finding("heavy_tails", names, message, advice, "suspect")
     if count := measured.get("divergences"):
