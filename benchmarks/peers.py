@@ -89,7 +89,7 @@ def nuts():
 
 
 def gaussian():
-    pair = warm("formula", "200,000 rows"), warm("by_hand", "200,000 rows", like="small")
+    pair = warm("formula", "200,000 rows"), warm("by_hand", "200,000 rows")
     return show("A Gaussian formula against the four estimators by hand", {"200,000 rows": pair})
 
 

@@ -159,6 +159,16 @@ def _pointwise(part: _Part, chosen: np.ndarray, values: Values, draws: int, shar
     return pd.DataFrame({"variable": part.first.name, "row": rows, "elpd": elpd, "pareto_k": k, "fitted": fitted})
 
 
+def _bounded_by_parameters(draws: Draws) -> list[str]:
+    """The observed variables that become impossible just beyond the draws, if the chains ran into such an edge."""
+    if not draws.fit.diagnostics.get("edge_hits"):
+        return []
+    density, centre = draws.density, draws.points.mean(axis=0)
+    beyond = centre + 4 * (draws.points[spaced(len(draws.points), 100)] - centre)
+    totals = density.evaluate([density.space.terms[rv].sum() for rv in density.roles.observed], beyond)
+    return [rv.name for rv, total in zip(density.roles.observed, totals, strict=True) if np.isneginf(total).any()]
+
+
 def _findings(pointwise: pd.DataFrame, good_k: float, total: int, added: float, draws: Draws) -> Iterator[Finding]:
     several = pointwise["variable"].nunique() > 1
 
@@ -179,6 +189,12 @@ def _findings(pointwise: pd.DataFrame, good_k: float, total: int, added: float, 
         )
         advice = "Check these rows for errors. Try a family with heavier tails, or cross-validate by refitting."
         yield Finding("high_pareto_k", (), message, advice, "suspect")
+    if names := _bounded_by_parameters(draws):
+        message = (
+            f"The support of {listed(names)} moves with the parameters. No draw rules out its extreme rows, as a fit "
+            "without them might, so the elpd is too high."
+        )
+        yield Finding("moving_support", (), message, "Cross-validate those rows by refitting.", "suspect")
     if len(pointwise) < total:
         message = (
             f"Cross-validation used {len(pointwise):,} of the {total:,} observations, which adds an error of "

@@ -113,11 +113,11 @@ def _poisson(reader: Predictors, y: np.ndarray, mean: Variable) -> Variable | No
 
 def _merged(
     reader: Predictors, predictor: Variable, *counts: np.ndarray
-) -> tuple[np.ndarray, Variable, Variable, np.ndarray]:
+) -> tuple[np.ndarray, list[Variable], Variable, np.ndarray]:
     """The design, its coefficients, the rest of the predictor and the counts, with identical rows added together."""
     terms = _finite(reader.terms(predictor))
     if terms is None:
-        return np.empty((0, reader.rows)), pt.zeros(0), predictor + np.zeros(reader.rows), np.stack(counts)
+        return np.empty((0, reader.rows)), [], predictor + np.zeros(reader.rows), np.stack(counts)
     grouped, (dense, coefficients), offset = _split(terms)
     columns = [column for block in dense for column in block.T]
     group_columns = [column for term in grouped for column in (np.asarray(term.index), term.columns[:, 0])]
@@ -129,10 +129,10 @@ def _merged(
     return design, coefficients, rest, totals
 
 
-def _split(terms: list[Term]) -> tuple[list[Term], tuple[list[np.ndarray], Variable], np.ndarray]:
+def _split(terms: list[Term]) -> tuple[list[Term], tuple[list[np.ndarray], list[Variable]], np.ndarray]:
     """The group-effect terms, the other columns with all their coefficients, and the offset."""
     dense = [term for term in terms if term.coefficients is not None and term.index is None]
-    coefficients = pt.concatenate([term.coefficients for term in dense]).astype("float64") if dense else pt.zeros(0)
+    coefficients = [pt.cast(term.coefficients, "float64") for term in dense]
     offset = sum((term.columns[:, 0] for term in terms if term.coefficients is None), np.zeros(len(terms[0].columns)))
     return [term for term in terms if term.index is not None], ([term.columns for term in dense], coefficients), offset
 

@@ -8,6 +8,7 @@ accurately.
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
@@ -21,6 +22,8 @@ from pytensor.gradient import DisconnectedType
 from pytensor.graph import Apply, Op, Variable
 from pytensor.link.numba.dispatch.basic import register_funcify_default_op_cache_key
 
+from bayescope.inference.density.native import store
+
 _BLOCK = 512  # rows at a time, so that a block of the design is still in cache for the gradient
 _BINOMIAL, _POISSON, _SQUARES = range(3)
 _EXP_SERIES = np.array([1 / math.factorial(k) for k in reversed(range(14))])  # to 4e-18 within log(2) / 2 of 0
@@ -30,19 +33,19 @@ _LOG_2_HIGH, _LOG_2_LOW = 6.93147180369123816490e-01, 1.90821492927058770002e-10
 _inlined = numba.njit(fastmath={"contract"}, forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True)
 
 
-def binomial_sum(design: np.ndarray, coefficients: Variable, rest: Variable, counts: np.ndarray) -> Variable:
+def binomial_sum(design: np.ndarray, coefficients: Sequence[Variable], rest: Variable, counts: np.ndarray) -> Variable:
     """The sum of successes x log p + failures x log(1 - p), where logit p = coefficients @ design + rest."""
-    return _RowSum()(_code(_BINOMIAL), design, coefficients, rest, counts)[0]
+    return _RowSum()(_code(_BINOMIAL), design, rest, counts, *coefficients)[0]
 
 
-def poisson_sum(design: np.ndarray, coefficients: Variable, rest: Variable, counts: np.ndarray) -> Variable:
+def poisson_sum(design: np.ndarray, coefficients: Sequence[Variable], rest: Variable, counts: np.ndarray) -> Variable:
     """The sum of events x log m - rows x m, where log m = coefficients @ design + rest."""
-    return _RowSum()(_code(_POISSON), design, coefficients, rest, counts)[0]
+    return _RowSum()(_code(_POISSON), design, rest, counts, *coefficients)[0]
 
 
-def sum_of_squares(design: np.ndarray, coefficients: Variable, rest: Variable) -> Variable:
+def sum_of_squares(design: np.ndarray, coefficients: Sequence[Variable], rest: Variable) -> Variable:
     """The squared length of coefficients @ design + rest."""
-    return _RowSum()(_code(_SQUARES), design, coefficients, rest, np.empty((2, 0)))[0]
+    return _RowSum()(_code(_SQUARES), design, rest, np.empty((2, 0)), *coefficients)[0]
 
 
 def _code(family: int) -> np.ndarray:
@@ -123,23 +126,31 @@ def _loop() -> Any:
 
 
 class _RowSum(Op):
+    """It takes the coefficients in pieces, since PyTensor's joining and splitting take seconds to compile."""
+
     __props__ = ()
 
     def make_node(self, *inputs: Any) -> Apply:
         variables = [pt.as_tensor(value) for value in inputs]
-        slopes = [pt.tensor(dtype="float64", shape=var.type.shape) for var in variables[2:4]]
-        return Apply(self, variables, [pt.dscalar(), *slopes])
+        return Apply(
+            self, variables, [pt.dscalar(), pt.dvector(), pt.tensor(dtype="float64", shape=variables[2].type.shape)]
+        )
 
     def perform(self, _node: Apply, inputs: list[np.ndarray], outputs: list[list[Any]]) -> None:
         for output, value in zip(outputs, _evaluate(*inputs), strict=True):
             output[0] = value
 
-    def connection_pattern(self, _node: Apply) -> list[list[bool]]:
-        return [[i in (2, 3), False, False] for i in range(5)]
+    def connection_pattern(self, node: Apply) -> list[list[bool]]:
+        return [[i == 2 or i > 3, False, False] for i in range(len(node.inputs))]
 
-    def pullback(self, _inputs: list[Variable], outputs: list[Variable], cotangents: list[Variable]) -> list[Variable]:
-        data = DisconnectedType()()
-        return [data, data, cotangents[0] * outputs[1], cotangents[0] * outputs[2], data]
+    def pullback(self, inputs: list[Variable], outputs: list[Variable], cotangents: list[Variable]) -> list[Variable]:
+        data, slopes, first, pieces = DisconnectedType()(), cotangents[0] * outputs[1], 0, []
+        for piece in inputs[4:]:
+            single = piece.type.broadcastable[0]
+            last = first + (1 if single else piece.shape[0])
+            pieces.append(slopes[first][None] if single else slopes[first:last])
+            first = last
+        return [data, data, cotangents[0] * outputs[2], data, *pieces]
 
 
 @intrinsic
@@ -158,15 +169,24 @@ def _run(_context: Any, address: Any, family: Any, columns: Any, rows: Any, arra
     return types.void(*[types.int64] * 4, arrays), generate
 
 
+@intrinsic
+def _data(_context: Any, array: Any) -> Any:
+    def generate(context: Any, builder: Any, _signature: Any, values: Any) -> Any:
+        return context.make_array(array)(context, builder, values[0]).data
+
+    return types.CPointer(types.float64)(array), generate
+
+
 @numba.njit
-def _evaluate(code: Any, design: Any, coefficients: Any, rest: Any, counts: Any) -> Any:
+def _evaluate(code: Any, design: Any, rest: Any, counts: Any, *pieces: Any) -> Any:
     columns, rows = design.shape
-    out = np.empty(1 + columns + rows)
-    arrays = (design, np.ascontiguousarray(coefficients), np.ascontiguousarray(rest), counts, out)
+    out, coefficients = np.empty(1 + columns + rows), np.empty(columns)
+    store(_data(coefficients), pieces)
+    arrays = (design, coefficients, np.ascontiguousarray(rest), counts, out)
     _run(code[0], code[1], columns, rows, arrays)
     return out[:1].reshape(()), out[1 : 1 + columns], out[1 + columns :]
 
 
 @register_funcify_default_op_cache_key(_RowSum)
 def _funcify(_op: Op, **_: Any) -> Any:
-    return _evaluate
+    return _evaluate, 1  # PyTensor caches the code under this number, so raise it when `_evaluate` changes

@@ -7,6 +7,7 @@ import pymc as pm
 import pytensor.tensor as pt
 import pytest
 from arviz_stats.base import array_stats
+from cases import fit
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import special, stats
@@ -176,3 +177,9 @@ def test_each_value_of_a_gaussian_process_is_scored_given_the_others():
         stats.multivariate_normal(cov=2 * covariance[keep][:, keep]).logpdf(y[keep]) for keep in ~np.eye(4, dtype=bool)
     ]
     assert terms_of(model, v=2.0) == pytest.approx(whole - np.array(rest))
+
+
+def test_a_support_that_moves_is_flagged():
+    with pm.Model() as model:
+        pm.Uniform("y", 0, pm.HalfNormal("top", 20), observed=[1.5, 7.25, 3.0, 4.2])
+    assert "moving_support" in [finding.code for finding in bs.loo(fit(model, "nuts")).findings]
