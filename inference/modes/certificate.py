@@ -14,6 +14,8 @@ from bayescope.inference.modes.frame import bounded_limit, difference_step, meas
 MAX_DECREMENT = 1e-3
 # A coordinate takes part in a direction if it has this share of it, in the frame's units.
 _SHARE = 1e-3
+# An axis this long, in the frame's units, runs along a valley.
+_VALLEY = 1e3
 
 
 class HigherGround(Exception):
@@ -122,13 +124,16 @@ def _sound_axes(peak: Peak) -> np.ndarray:
 
 def _polished(peak: Peak, sound: np.ndarray) -> Peak:
     """Newton steps judged by the gradient, which stays accurate after the value has stopped changing."""
-    basis = peak.frame.basis[:, sound]
+    basis, across = peak.frame.basis[:, sound], peak.frame.basis[:, sound & (peak.frame.lengths < _VALLEY)]
     for _ in range(8):
         slopes = peak.gradient @ basis
         if not 1e-10 < np.linalg.norm(slopes) < 0.1:
             break
         point = peak.point + basis @ slopes
         value, gradient = peak.objective.at(point)
+        if across.size < basis.size:  # a step along a curved valley lands on its side, where its slope is misread
+            point = point + across @ (gradient @ across)
+            value, gradient = peak.objective.at(point)
         if value < peak.value - FLAT or np.linalg.norm(gradient @ basis) > 0.9 * np.linalg.norm(slopes):
             break
         peak = replace(peak, point=point, value=value, gradient=gradient)

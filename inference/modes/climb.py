@@ -41,7 +41,12 @@ class Peak:
     @property
     def flat(self) -> float:
         """A change in value below this counts as none."""
-        return max(FLAT, 10 * self.noise)
+        return max(FLAT, 10 * self.noise, self.blur)
+
+    @cached_property
+    def blur(self) -> float:
+        """The error in value that the spacing of floating-point numbers causes. It matters in a nearly exact fit."""
+        return min(30 * rounding(self.point, self.frame.finest), 0.5)
 
     @cached_property
     def full(self) -> np.ndarray:

@@ -6,8 +6,11 @@ import numpy as np
 from scipy import optimize
 
 from bayescope.inference.modes.climb import RUNAWAY, Peak, climb, finite_loss, settle_scales
-from bayescope.inference.modes.frame import measure
+from bayescope.inference.modes.frame import measure, rounding
 from bayescope.inference.modes.objective import Objective
+
+# The spacing of floating-point numbers, in standard errors, at which a climb is not yet hindered.
+_MEASURABLE = 1e-6
 
 
 def kinks_of(objective: Objective) -> np.ndarray:
@@ -21,7 +24,7 @@ def local_peak(objective: Objective, point: np.ndarray) -> Peak:
     point = settle_scales(objective, point)
     if np.isfinite(kinks_of(objective)).any():
         return _on_kinks(objective, point)
-    peak = climb(objective, point)
+    peak = _past_rounding(climb(objective, point))
     held = np.zeros(objective.size, dtype=bool)
     units, point = peak.frame.units, peak.point
     for _ in range(10):
@@ -33,6 +36,18 @@ def local_peak(objective: Objective, point: np.ndarray) -> Peak:
         peak = climb(objective.holding(held, point), point[~held])
         point = peak.full[objective.free]
     return peak
+
+
+def _past_rounding(peak: Peak) -> Peak:
+    """Finish a nearly exact fit with its noise scale held larger, where the curvature can still be measured."""
+    objective, coarseness = peak.objective, rounding(peak.point, peak.frame.units) / _MEASURABLE
+    shrunk = objective.bounded & (peak.point < objective.start - 10)
+    if coarseness < 100 or not shrunk.any():
+        return peak
+    point = peak.point + np.log(coarseness) * shrunk
+    point[~shrunk] = climb(objective.holding(shrunk, point), point[~shrunk]).point
+    other = climb(objective, settle_scales(objective, point))
+    return other if other.value > peak.value else peak
 
 
 def _against_walls(

@@ -49,7 +49,7 @@ def search(objective: Objective, rng: np.random.Generator, with_find_map: bool =
     # Beside a proper peak, a spike such as a mixture's on a single point is reported but is not the estimate.
     proper = [one for one in found if one.kind != "unbounded"] if any(one.kind == "regular" for one in found) else found
     top = max(one.peak.value for one in proper)
-    tied = [one for one in proper if one.peak.value > top - FLAT / 100]
+    tied = [one for one in proper if one.peak.value > top - max(FLAT / 100, one.peak.blur)]
     scale = np.where(objective.bounded | (objective.start == 0), 1, np.abs(objective.start))
     best = min(
         tied,

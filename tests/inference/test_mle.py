@@ -72,16 +72,29 @@ def test_a_curve_is_fitted_from_a_far_start(start):
     assert estimates(fit(saturation(x, y, start), "mle"), "b[0]", "b[1]") == pytest.approx(exact.x, rel=1e-6)
 
 
-def test_a_long_curved_valley_is_not_taken_for_a_ridge():
+@pytest.mark.parametrize("initial", [[-1500, 45, 0.85], [-2000, 50, 0.8]])
+def test_a_long_curved_valley_is_followed_to_its_lowest_point(initial):
     x = np.linspace(7.5, 12.3, 150)
     y = -2500 * (47 + x) ** (-1 / 0.93) + np.random.default_rng(0).normal(0, 2e-3, 150)
     with pm.Model() as model:
-        b = pm.Flat("b", shape=3, initval=np.array([-1500, 45, 0.85]))
+        b = pm.Flat("b", shape=3, initval=np.array(initial))
         pm.Normal("y", b[0] * (b[1] + x) ** (-1 / b[2]), pm.HalfFlat("sigma"), observed=y)
     start = np.array([-2500, 47, 0.93])
     tight = {"x_scale": np.abs(start), "jac": "cs", "xtol": 1e-15, "ftol": 1e-15, "gtol": 1e-15, "max_nfev": 5000}
     exact = optimize.least_squares(lambda b: b[0] * (b[1] + x) ** (-1 / b[2]) - y, start, **tight)
-    assert estimates(fit(model, "mle"), "b[0]", "b[1]", "b[2]") == pytest.approx(exact.x, rel=1e-6)
+    assert estimates(fit(model, "mle"), "b[0]", "b[1]", "b[2]") == pytest.approx(exact.x, rel=1e-7)
+
+
+def test_a_fit_that_is_exact_to_13_digits_still_has_its_estimate():
+    x, heights, rates = np.arange(24) / 20, np.array([0.1, 0.9, 1.5]), np.array([1.0, 3, 5])
+    y = np.exp(-np.outer(x, rates)) @ heights + np.random.default_rng(0).normal(0, 1e-13, 24)
+    with pm.Model() as model:
+        height = pm.Flat("height", shape=3, initval=np.array([0.5, 3.6, 4]))
+        rate = pm.Flat("rate", shape=3, initval=np.array([0.7, 4.2, 6.3]))
+        pm.Normal("y", (height * pm.math.exp(-x[:, None] * rate)).sum(axis=1), pm.HalfFlat("sigma"), observed=y)
+    fitted = fit(model, "mle")
+    assert sorted(estimates(fitted, "rate[0]", "rate[1]", "rate[2]")) == pytest.approx(rates, rel=1e-7)
+    assert 0.5e-13 < fitted.table().loc["sigma", "estimate"] < 1.5e-13
 
 
 def test_an_order_that_binds_is_a_boundary():
