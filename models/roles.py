@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import pymc as pm
@@ -10,17 +10,13 @@ from pymc.distributions.distribution import PartialObservedRV
 from pymc.distributions.transforms import _default_transform
 from pymc.logprob.transforms import Transform
 from pytensor.graph import Variable
-from pytensor.graph.traversal import ancestors, walk
-from pytensor.scalar import Mul, TrueDiv
-from pytensor.tensor.math import Dot
-from pytensor.tensor.random.op import RNGConsumerOp
-from pytensor.tensor.shape import Shape, Shape_i
+from pytensor.graph.traversal import ancestors
 
 from bayescope.models.errors import InputError
+from bayescope.models.lineage import parents_of, shape_of
+from bayescope.models.non_centred import scaled_vectors
 from bayescope.models.notes import notes_of
 
-# Distributions that people multiply by a scale to write group effects in non-centred form.
-_STANDARD_EFFECTS = ("NormalRV", "StudentTRV", "ZeroSumNormalRV", "MvNormalRV")
 _SCALE_TRANSFORMS = ("log", "interval", "logodds", "log_exp_m1", "cholesky-cov-packed", "cholesky_corr", "simplex")
 
 
@@ -92,18 +88,6 @@ def is_missing(rv: Variable, model: pm.Model) -> bool:
     return stem != rv.name and model.named_vars.get(f"{stem}_observed") in model.observed_RVs
 
 
-def parents_of(var: Variable, among: Collection[Variable]) -> list[Variable]:
-    """The variables of `among` whose values `var` uses, with none of `among` in between."""
-    stops = set(among)
-
-    def inputs(node: Variable) -> Iterable[Variable]:
-        if not node.owner or (node in stops and node is not var) or isinstance(node.owner.op, Shape | Shape_i):
-            return ()
-        return node.owner.inputs
-
-    return [found for found in walk([var], inputs) if found in stops and found is not var]
-
-
 def _is_univariate(rv: Variable) -> bool:
     op = rv.owner.inputs[0].owner.op if isinstance(rv.owner.op, PartialObservedRV) else rv.owner.op
     return getattr(op, "ndim_supp", None) == 0
@@ -146,50 +130,9 @@ def _group_effects(
     vectors = [rv for rv in smooth if rv.ndim > 0]
     centred = [rv for rv in vectors if rv in reached and any(p in free and p not in direct for p in parents[rv])]
     predictions = [rv for rv in smooth if rv not in reached and any(p in free for p in parents[rv])]
-    standard = [rv for rv in vectors if type(rv.owner.op).__name__ in _STANDARD_EFFECTS]
     scales = {rv for rv in free if getattr(transform_of(rv, model), "name", None) in _SCALE_TRANSFORMS}
-    effects = {rv: set(parents[rv]) for rv in centred} | _non_centred(model, standard, scales, free, data)
+    effects = {rv: set(parents[rv]) for rv in centred} | scaled_vectors(free, model.observed_RVs, data, scales)
     # A scale of its own for every value, as in the horseshoe, makes a prior that shrinks and not a population.
-    local = [(rv, s) for rv, near in effects.items() for s in near & scales if s.ndim and _shape(s) == _shape(rv)]
+    local = [(rv, s) for rv, near in effects.items() for s in near & scales if s.ndim and shape_of(s) == shape_of(rv)]
     shrunk = {var for pair in local if pair[0] not in scales for var in pair}
     return [*(rv for rv in effects if rv not in shrunk), *predictions]
-
-
-def _shape(rv: Variable) -> list[int]:
-    return rv.shape.eval(mode="FAST_COMPILE").tolist()
-
-
-def _non_centred(
-    model: pm.Model,
-    standard: Sequence[Variable],
-    scales: set[Variable],
-    free: Sequence[Variable],
-    data: Sequence[Variable],
-) -> dict[Variable, set[Variable]]:
-    """The `standard` vectors that reach the data only times a scale that does nothing else, each with that scale."""
-    products: dict[Variable, tuple[set[Variable], set[Variable]]] = {}
-    for var in ancestors(data):
-        if not _is_product(var):
-            continue
-        sides = [{side} if side in free else set(parents_of(side, free)) for side in var.owner.inputs]
-        effects = [side for side in sides if len(side) == 1 and side <= set(standard)]
-        others = set().union(*(side for side in sides if side not in effects))
-        # An exponential makes a scale of any unknown, as in exp(log_sd) * z.
-        scaled = others & scales or any(_is_exponential(side) for side in var.owner.inputs)
-        if len(effects) == 1 and others and scaled:
-            products[var] = effects[0], others
-    elsewhere = {parent for var in data for parent in parents_of(var, [*model.basic_RVs, *products])}
-    return {effect: others for (effect,), others in products.values() if effect not in elsewhere and others - elsewhere}
-
-
-def _is_product(var: Variable) -> bool:
-    op = var.owner.op if var.owner else None
-    return isinstance(getattr(op, "scalar_op", None), Mul | TrueDiv) or isinstance(getattr(op, "core_op", op), Dot)
-
-
-def _is_exponential(var: Variable) -> bool:
-    while var.owner and len(var.owner.inputs) == 1 and not isinstance(var.owner.op, RNGConsumerOp):
-        if str(getattr(var.owner.op, "scalar_op", "")) == "exp":
-            return True
-        var = var.owner.inputs[0]
-    return False

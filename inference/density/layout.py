@@ -17,8 +17,9 @@ from pytensor.graph.traversal import ancestors
 from bayescope.inference import results
 from bayescope.inference.density.batches import at
 from bayescope.inference.density.space import Space
+from bayescope.models.lineage import parents_of
 from bayescope.models.notes import notes_of
-from bayescope.models.roles import is_missing, parents_of
+from bayescope.models.roles import is_missing
 
 
 class Layout:

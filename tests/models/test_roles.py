@@ -1,5 +1,6 @@
 import numpy as np
 import pymc as pm
+import pytensor.tensor as pt
 import pytest
 from cases import grouped, varying_intercepts
 
@@ -21,6 +22,52 @@ def test_group_effects_are_found_in_both_forms(centred, name):
 def test_a_scale_may_be_an_exponential():
     with pm.Model() as model:
         pm.Normal("y", (pm.math.exp(pm.Normal("log_sd")) * pm.Normal("z", shape=4))[GROUP], 1, observed=Y)
+    assert latent(model) == ["z"]
+
+
+DESIGN = X[:, None] ** np.arange(4)
+CURVES = {
+    "baseline_rate": lambda b, s: s * pt.exp(DESIGN @ b),
+    "free_baseline": lambda b, s: pt.log(s) * pt.exp(DESIGN @ b),
+    "plateau": lambda b, s: s / (1 + pt.exp(DESIGN @ b)),
+    "relative_risk": lambda b, s: s * (1 + DESIGN @ b),
+    "rates_by_group": lambda b, s: s * pt.exp(-b[GROUP] * X),
+    "heights_by_group": lambda b, s: b[GROUP] * pt.exp(-s * X),
+    "whole_times": lambda b, s: b[GROUP] * pt.exp(-s * np.arange(len(X))),
+    "broadcast": lambda b, s: (b[:, None] * pt.exp(-s * DESIGN.T)).sum(axis=0),
+    "saturation": lambda b, s: b[GROUP] * X / (s + X),
+    "power": lambda b, s: b[GROUP] * np.abs(X) ** s,
+    "basis": lambda b, s: pt.tanh(s * DESIGN) @ b,
+    "shares": lambda b, s: (s * pt.special.softmax(b, axis=-1))[GROUP],
+    "divisor": lambda b, s: s / b[GROUP],
+}
+SQUARED_DISTANCES = np.subtract.outer(range(4), range(4)) ** 2
+SCALED = {
+    "by_row": lambda z, s: s * z[GROUP],
+    "slope": lambda z, s: s * X * z[GROUP],
+    "slope_reversed": lambda z, s: z[GROUP] * X * s,
+    "precision": lambda z, s: (z / pt.sqrt(s))[GROUP],
+    "sum_to_zero": lambda z, s: s * (z - z.mean())[GROUP],
+    "random_walk": lambda z, s: s * pt.concatenate([[0], pt.cumsum(z)])[GROUP],
+    "spline": lambda z, s: s * (DESIGN @ z),
+    "spectrum": lambda z, s: DESIGN @ (z * pt.exp(-s * np.arange(4.0))),
+    "process": lambda z, s: (pt.linalg.cholesky(pt.exp(-s * SQUARED_DISTANCES)) @ z)[GROUP],
+    "item_response": lambda z, s: s * (z[GROUP] - pm.Normal("difficulty", shape=2)[GROUP % 2]),
+}
+
+
+@pytest.mark.parametrize("form", [*CURVES, *SCALED])
+def test_only_a_scale_times_a_vector_makes_group_effects(form):
+    with pm.Model() as model:
+        pm.Normal("y", (CURVES | SCALED)[form](pm.Normal("v", shape=4), pm.HalfNormal("s")), 1, observed=Y)
+    assert latent(model) == (["v"] if form in SCALED else [])
+
+
+def test_correlated_effects_are_found_behind_their_cholesky_factor():
+    with pm.Model() as model:
+        factor = pm.LKJCholeskyCov("factor", n=2, eta=2, sd_dist=pm.Exponential.dist(1))[0]
+        effects = pt.dot(factor, pm.Normal("z", shape=(2, 4))).T
+        pm.Normal("y", effects[GROUP, 0] + effects[GROUP, 1] * X, 1, observed=Y)
     assert latent(model) == ["z"]
 
 
