@@ -43,6 +43,21 @@ def test_varying_intercepts_match_the_marginal_likelihood(centred):
     assert found(fitted)["integrated"] == {"u" if centred else "z"}
 
 
+def test_lognormal_effects_that_hardly_differ_are_sampled_without_a_funnel():
+    y = np.random.default_rng(0).normal(0, 1, 12)
+    with pm.Model() as model:
+        rate = pm.LogNormal("rate", 0, pm.HalfNormal("tau", 1), shape=12)
+        pm.Normal("y", pm.math.log(rate), 1, observed=y)
+    result = compare(model, "mle", "nuts")
+    tau = np.linspace(0, 6, 6001)
+    weights = stats.norm.pdf(tau) * stats.norm.pdf(y[:, None], 0, np.hypot(1, tau)).prod(axis=0)
+    assert result["nuts"].status == "ok"
+    error = result["nuts"].idata["convergence"]["mcse_mean"].sel(parameter="tau").item()
+    assert estimates(result["nuts"], "tau") == pytest.approx(np.average(tau, weights=weights), abs=4 * error)
+    assert result["mle"].log_likelihood == pytest.approx(stats.norm.logpdf(y, 0, max(1, np.mean(y**2)) ** 0.5).sum())
+    assert bs.evidence(result, seed=1).log_evidence == pytest.approx(np.log(2 * np.trapezoid(weights, tau)), abs=0.05)
+
+
 def test_crossed_groups_and_correlated_slopes_match_the_marginal_likelihood():
     rng = np.random.default_rng(1)
     person, item = np.divmod(np.arange(96), 8)
