@@ -68,5 +68,8 @@ def maximise(method: str, objective: Objective, rng: np.random.Generator, profil
 def _wanted(optimum: Optimum, everything: bool) -> np.ndarray:
     if optimum.certificate.kind == "uncertified":
         return np.zeros(len(optimum.labels), dtype=bool)
+    varies = optimum.table()["sd"].gt(0).to_numpy()
+    if optimum.density.kinked:
+        varies = (optimum.sd > 0) & ~optimum.uninformed
     on_edge = optimum.pinned | (optimum.walled & (not support_moves(optimum)))
-    return on_edge | (everything & optimum.table()["sd"].gt(0).to_numpy() & ~optimum.effects)
+    return on_edge | (everything & varies & ~optimum.effects)

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayescope.inference.density.model import Density, Weights
+from bayescope.inference.density.model import POSTERIOR, Density, Weights
 from bayescope.inference.density.start import log_terms, usable_start
 from bayescope.inference.findings import Finding, NoAnswer, listed
 from bayescope.inference.modes.arrow import Pattern
@@ -58,7 +58,7 @@ class Problem:
 
     @cached_property
     def pattern(self) -> Pattern:
-        return latent_pattern(self.density, self.start)
+        return latent_pattern(self.density.rounded(), self.start)
 
     def need_gradient(self) -> None:
         if names := tuple(rv.name for rv in self.density.roles.discrete):
@@ -73,7 +73,8 @@ class Problem:
     def objective(self, weights: Weights) -> Objective:
         """What a point estimate maximises. With no weight on the prior, what only shapes the prior is held."""
         self.need_gradient()
-        density, roles = self.density, self.density.roles
+        # The posterior's mode is only a start, which needs a curvature more than it needs to be exact.
+        density, roles = self.density.rounded() if weights == POSTERIOR else self.density, self.density.roles
         held = density.space.mask(() if weights.prior else roles.uninformed)
         size = np.sum(~density.space.mask(roles.latent))
         if size > MAX_PARAMETERS:
@@ -82,9 +83,14 @@ class Problem:
             return Objective(density, weights, self.start, held)
         if (linked := len(self.pattern.border) + self.pattern.slots.shape[1]) > MAX_COLOURS:
             raise _too_large(f"{linked:,} group effects are linked; the limit for integrating them is {MAX_COLOURS:,}.")
-        objective = Marginal(density, weights, self.start, held, self.pattern)
+        objective, names = (
+            Marginal(density, weights, self.start, held, self.pattern),
+            tuple(rv.name for rv in roles.latent),
+        )
+        if density.kinked and not density.rounding:
+            message = f"{listed(names)} cannot be integrated out by Laplace's method, since the likelihood has kinks."
+            raise NoAnswer(Finding("not_integrable", names, message, "Use the posterior.", "failed"))
         if not np.isfinite(objective.at(objective.start)[0]):
-            names = tuple(rv.name for rv in roles.latent)
             message = f"{listed(names)} could not be integrated out, having no smooth peak at the starting point."
             advice = "Give the parameters an initval, or choose other variables with latent=."
             raise NoAnswer(Finding("not_integrable", names, message, advice, "failed"))

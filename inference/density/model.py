@@ -22,6 +22,7 @@ from bayescope.inference.density.graphs import graph_hash, substitute
 from bayescope.inference.density.kernel import Kernel
 from bayescope.inference.density.layout import Layout, describe
 from bayescope.inference.density.native import HEAD, TERMS, each_point
+from bayescope.inference.density.rounded_rows import is_kinked, rounded_log_likelihood
 from bayescope.inference.density.space import Space
 from bayescope.models.notes import notes_of
 from bayescope.models.roles import assign_roles
@@ -50,6 +51,8 @@ class Density:
     Attributes:
         model: The user's model, which is only ever read.
         knobs: The setting of each coordinate's knob (see `Block`).
+        kinked: Whether the likelihood has a kink at each observation.
+        rounding: The width to which those kinks are rounded, in units of the likelihood's scale.
         cores: How many threads may evaluate it at once.
     """
 
@@ -66,14 +69,24 @@ class Density:
         self.space = Space(model, self.roles)
         self.size, self.start = self.space.size, self.space.start
         self.knobs = np.zeros(self.size)
+        self.kinked, self.rounding = any(map(is_kinked, self.roles.observed)), 0.0
         self.layout = Layout(model, self.space)
         self.description = describe(model, self.space, self.layout)
         self._weights = pt.vector(shape=(len(TERMS),), dtype="float64")
+        self._width = pt.scalar(dtype="float64")
         self._functions: dict[tuple[Variable, ...], Callable[..., list[np.ndarray]]] = {}
 
     def with_knobs(self, knobs: np.ndarray) -> Density:
         other = copy.copy(self)
         other.knobs = knobs
+        return other
+
+    def rounded(self, width: float | None = None) -> Density:
+        """With its kinks rounded: by default, widely enough for the curvature to average over many observations."""
+        if not self.kinked:
+            return self
+        other = copy.copy(self)
+        other.rounding = min(0.5, 2 * (self.size / self.description.observations) ** 0.5) if width is None else width
         return other
 
     @cached_property
@@ -84,14 +97,17 @@ class Density:
             return sum((graphs[var].sum() for var in variables if var in graphs), pt.constant(0.0, dtype="float64"))
 
         parameters = [rv for rv in roles.free if rv not in roles.latent]
-        observed = {rv: summed_log_likelihood(rv, space) for rv in roles.observed}
+        observed = {
+            rv: rounded_log_likelihood(rv, space, self._width) if is_kinked(rv) else summed_log_likelihood(rv, space)
+            for rv in roles.observed
+        }
         terms = [
             total(space.terms | observed, [*roles.observed, *roles.likelihood]),
             total(space.terms, roles.latent) + total(space.log_jacobians, roles.latent),
             total(space.terms, [*parameters, *roles.prior]),
             total(space.log_jacobians, parameters),
         ]
-        return Kernel(space.inputs, [self._weights, *space.knob_values(self.knobs)], terms, _with_gradient)
+        return Kernel(space.inputs, list(self._settings(POSTERIOR)), terms, _with_gradient)
 
     @cached_property
     def differentiable(self) -> bool:
@@ -101,8 +117,11 @@ class Density:
             return False
 
     def target(self, weights: Weights = POSTERIOR) -> Target:
-        settings = {self._weights: np.array(weights), **self.space.knob_values(self.knobs)}
-        return Target(self.kernel, settings, HEAD + self.size, self.cores)
+        return Target(self.kernel, self._settings(weights), HEAD + self.size, self.cores)
+
+    def _settings(self, weights: Weights) -> dict[Variable, np.ndarray]:
+        width = {self._width: np.array(self.rounding)} if self.kinked else {}
+        return {self._weights: np.array(weights), **self.space.knob_values(self.knobs), **width}
 
     def evaluate(self, expressions: Sequence[Variable], points: np.ndarray) -> list[np.ndarray]:
         """Expressions of `space.inputs`, such as `space.terms`, at each point. Nothing is compiled."""

@@ -164,7 +164,7 @@ def _falls_far_along(ridge: Certificate) -> bool:
     peak = ridge.peak
     j = np.argmax(np.abs(peak.frame.axes[:, ~ridge.sound][:, 0]))
     held = np.arange(len(peak.point)) == j
-    move = held * min(np.linalg.norm(peak.frame.basis[j]), 0.2 * abs(peak.point[j]))
+    move = held * np.clip(np.linalg.norm(peak.frame.basis[j]), 0.02 * abs(peak.point[j]), 0.2 * abs(peak.point[j]))
     ends = (climb(peak.objective.holding(held, end), end[~held]) for end in (peak.point + move, peak.point - move))
     return all(-np.inf < end.value < peak.value - 10 * peak.flat for end in ends)
 
@@ -181,9 +181,8 @@ def _along_the_flat(verdict: Certificate) -> Certificate:
         return replace(verdict, kind="ridge")
 
     back = outward * (unbounded if unbounded.any() else 1)
-    fractions = np.linspace(0.1, 1, 10)
-    if not unbounded.any():  # the start itself may lie on the plateau
-        fractions = np.arange(1, 60, 1.5) / np.abs(outward).max()
+    # The start itself may lie on the plateau, so these go past it.
+    fractions = np.linspace(0.1, 1.5, 15) if unbounded.any() else np.arange(1, 60, 1.5) / np.abs(outward).max()
     slight = None
     for fraction in fractions:
         inside = peak.point - fraction * back
@@ -194,6 +193,8 @@ def _along_the_flat(verdict: Certificate) -> Certificate:
             slight = replace(verdict, kind="boundary", outward=outward, inside=inside)
         if fall > 0.05:
             if unbounded.any():
+                if _best_across(peak, sound, (peak.point + 2 * outward)[None])[0] < peak.value - 0.05:
+                    return verdict  # only a flat stretch between two kinks
                 return replace(verdict, kind="infinite", involved=np.abs(drift) > _SHARE, outward=outward)
             # A fall this far out is no approach to a limit: the rise has only run into the end of floating point.
             if (saturated := verdict.involved & (np.abs(inside) > RUNAWAY / 3.5)).any() and fraction < fractions[4]:

@@ -83,7 +83,13 @@ class Objective:
         """This objective with each Laplace prior replaced by the side of it that `signs` picks."""
         knobs = self.density.knobs.copy()
         knobs[self.free] = signs
+        return self._on(self.density.with_knobs(knobs))
+
+    def rounded(self, width: float | None = None) -> Self:
+        """This objective with the kinks of its likelihood rounded (see `Density.rounded`)."""
+        return self._on(self.density.rounded(width))
+
+    def _on(self, density: Density) -> Self:
         other = copy.copy(self)
-        other.density = self.density.with_knobs(knobs)
-        other.target = other.density.target(self.weights)
+        other.density, other.target = density, density.target(self.weights)
         return other

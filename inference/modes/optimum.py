@@ -193,9 +193,8 @@ class Optimum:
 
         table = pd.DataFrame(dict(zip(COLUMNS, (estimate, sd, lower, upper), strict=True)), self.labels)
         table.loc[self.pinned, "estimate"] = self.limits[self.pinned]
-        no_curvature = (
-            self.pinned | self.collapsed | self.zeros | self.walled | (self.certificate.kind == "uncertified")
-        )
+        rough = self.certificate.kind == "uncertified" or self.density.kinked
+        no_curvature = self.pinned | self.collapsed | self.zeros | self.walled | rough
         table.loc[no_curvature, ["sd", "lower", "upper"]] = np.nan
         table.loc[self.uninformed | self.undetermined] = np.nan
         return table

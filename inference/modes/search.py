@@ -13,6 +13,7 @@ from bayescope.inference.modes.climb import FLAT, Function, Peak, quasi_newton
 from bayescope.inference.modes.corners import kinks_of, local_peak
 from bayescope.inference.modes.find_map import find_map
 from bayescope.inference.modes.objective import Objective
+from bayescope.inference.modes.sharpening import sharpened
 
 # The curvature is a dense matrix, whose decomposition takes several seconds at this size.
 MAX_PARAMETERS = 3000
@@ -67,6 +68,8 @@ def search(objective: Objective, rng: np.random.Generator, with_find_map: bool =
 
 def summit(objective: Objective, point: np.ndarray) -> Certificate:
     """The certified peak above `point`."""
+    if objective.density.kinked and not objective.density.rounding:
+        return sharpened(objective, summit(objective.rounded(), point))
     for _ in range(5):
         peak = local_peak(objective, point)
         try:

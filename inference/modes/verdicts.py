@@ -61,6 +61,12 @@ def findings_of(optimum: Optimum, found: Search, subject: str) -> Iterator[Findi
             "and the other sds take these values as known."
         )
         yield Finding("exact_zero", names, message, "Use the posterior for the uncertainty.")
+    if density.kinked:
+        message = (
+            "The likelihood has a kink at each observation, so its curvature gives no sds. Where its top is flat, as "
+            "between the middle two of an even count, the estimate is one point of that stretch."
+        )
+        yield Finding("kinked_likelihood", (), message, "Use the MLE's intervals or the posterior for the uncertainty.")
 
     moving = optimum.walled & support_moves(optimum)
     if names := optimum.names(moving):

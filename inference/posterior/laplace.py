@@ -71,10 +71,11 @@ def laplace(problem: Problem) -> Laplace:
         objective = _recentred(objective, found.best)
     gaussian = _gaussian(objective, found.best, order)
     z = matched_normals(rng, 16, density.size, 0)
-    values = objective.density.target()(np.vstack([gaussian.mean, gaussian.at(z)]))[0]
+    density = objective.density.rounded(0)
+    values = density.target()(np.vstack([gaussian.mean, gaussian.at(z)]))[0]
     misfit = np.mean(values[0] - values[1:]) - density.size / 2
     rivals = tuple(_gaussian(objective, rival, order) for rival in _weighty(found))
-    return Laplace(objective.density, gaussian, parameters, True, misfit, rivals)
+    return Laplace(density, gaussian, parameters, True, misfit, rivals)
 
 
 def _gaussian(objective: Objective, certificate: Certificate, order: np.ndarray) -> Gaussian:
@@ -160,7 +161,7 @@ def _refuse_improper(objective: Objective, best: Certificate) -> None:
     elif best.kind in ("infinite", "boundary", "unbounded"):
         # A level or rising density may still be proper, if it narrows like the neck of a funnel.
         way = peak.point - peak.objective.start if best.outward is None else best.outward
-        points = peak.point + np.outer([0, 0.1] if best.kind == "infinite" else [-0.5, -0.25], way * involved)
+        points = peak.point + np.outer([0, 1] if best.kind == "infinite" else [-0.5, -0.25], way * involved)
         nearer, further = (climb(peak.objective.holding(involved, point), point[~involved]) for point in points)
         improper = _log_mass(further) > _log_mass(nearer) - 0.1
     else:
