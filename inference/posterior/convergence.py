@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -46,7 +47,8 @@ def _checked(draws: np.ndarray) -> np.ndarray:
     # The tail index is only worth its cost where the sd is visibly unsteady.
     tail_index = np.full(len(draws), np.nan)
     for i in np.flatnonzero(varies & (error_of_sd > 0.05)):
-        tail_index[i] = array_stats.pareto_khat(standard[i], r_eff=1.0, tail="both")
+        with suppress(ValueError):  # a chain that is stuck leaves no tail to fit, and fails the other checks
+            tail_index[i] = array_stats.pareto_khat(standard[i], r_eff=1.0, tail="both")
     columns = mixed | {
         "mcse_mean": sd / np.sqrt(mixed["ess_mean"]),
         "mcse_sd": sd * error_of_sd,
