@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 
 import numpy as np
@@ -39,7 +39,8 @@ def profiles(optimum: Optimum, wanted: np.ndarray) -> dict[str, Profile]:
         return {}
     terrain = _terrain(optimum)
     uses = np.array([optimum.reach(np.array([j])) for j in terrain.objective.free])
-    walks = {i: _walks(optimum, terrain, i, np.flatnonzero(uses[:, i])) for i in np.flatnonzero(wanted).tolist()}
+    twins = _first_twins(optimum, terrain, np.flatnonzero(wanted))
+    walks = {i: _walks(optimum, terrain, i, np.flatnonzero(uses[:, i])) for i in dict.fromkeys(twins.values())}
     loose = [i for i, own in walks.items() if any(one.reaches_edge for one in own)]
     guides = [one for i in loose[:_MAX_LOOSE] for one in walks[i]]
     for i in [*loose, *(i for i in walks if i not in loose)]:
@@ -54,8 +55,39 @@ def profiles(optimum: Optimum, wanted: np.ndarray) -> dict[str, Profile]:
             full = np.tile(terrain.objective.embed(terrain.origin), (len(points), 1))
             full[:, terrain.objective.free] = points
             values = optimum.density.parameters(full)[:, i]
-            found[optimum.labels[i]] = _profile(values, [one.side for one in own], estimates[i])
-    return found
+            found[i] = _profile(values, [one.side for one in own], estimates[i])
+    if len(corners := _corners(terrain, [one for own in walks.values() for one in own])):
+        values = optimum.density.parameters(terrain.objective.embed(corners))
+        found = {i: _stretched(profile, values[:, i]) for i, profile in found.items()}
+    return {optimum.labels[i]: found[first] for i, first in twins.items() if first in found}
+
+
+def _corners(terrain: Terrain, walks: list[_Walk]) -> np.ndarray:
+    """Points within the 95% region where a row of a Cholesky factor has vanished, and its correlations are 1 or -1."""
+    objective, points = terrain.objective, []
+    for end in (one.side.end for one in walks if one.coordinate is None and one.side.status == "open"):
+        shrunk = objective.bounded & (end < terrain.origin - 8)
+        vanished = ~objective.bounded & (np.abs(end) < 1e-3 * np.linalg.norm(terrain.basis, axis=1))
+        if shrunk.any() and vanished.any():
+            points += [np.where(vanished, sign * end, end - 20 * shrunk) for sign in (1, -1)]
+    found = np.reshape(points, (-1, objective.size))
+    return found[objective(found)[0] > terrain.peak.value - CRITICAL**2 / 2] if points else found
+
+
+def _stretched(profile: Profile, values: np.ndarray) -> Profile:
+    """`profile` with an interval that takes in `values`. A correlation that reaches both ends needs no more walking."""
+    lower, upper = np.fmin.reduce([profile.lower, *values]), np.fmax.reduce([profile.upper, *values])
+    return replace(profile, lower=lower, upper=upper, lost=profile.lost and not np.allclose([lower, upper], [-1, 1]))
+
+
+def _first_twins(optimum: Optimum, terrain: Terrain, wanted: np.ndarray) -> dict[int, int]:
+    """For each wanted parameter, the first that always equals it, as a correlation does its mirror image."""
+    moves = 0.1 * np.random.default_rng(0).standard_normal((2, terrain.basis.shape[1])) @ terrain.basis.T
+    values = optimum.density.parameters(terrain.objective.embed(terrain.origin + moves))[:, wanted].T
+    same = (np.abs(values[:, None] - values) < 1e-9 * np.ptp(values, axis=1)[:, None]).all(axis=2)
+    return dict(
+        zip(wanted.tolist(), wanted[(same | np.eye(len(wanted), dtype=bool)).argmax(axis=1)].tolist(), strict=True)
+    )
 
 
 @dataclass(eq=False)

@@ -82,6 +82,19 @@ def test_crossed_groups_and_correlated_slopes_match_the_marginal_likelihood():
     assert estimates(fitted, "chol_corr[0, 1]") == pytest.approx(theta[1] / np.hypot(*theta[1:3]), abs=1e-3)
 
 
+def test_any_correlation_is_possible_where_an_sd_may_be_zero():
+    rng = np.random.default_rng(5)
+    group, x = np.repeat(np.arange(25), 5), rng.normal(size=125)
+    y = rng.normal(0, 0.7, 25)[group] + rng.normal(0, 0.2, 25)[group] * x + rng.normal(size=125)
+    with pm.Model() as model:
+        chol, _, _ = pm.LKJCholeskyCov("chol", n=2, eta=2, sd_dist=pm.Exponential.dist(1))
+        u = pm.MvNormal("u", pm.Normal("mu", 0, 3, shape=2), chol=chol, shape=(25, 2))
+        pm.Normal("y", u[group, 0] + u[group, 1] * x, pm.HalfNormal("sigma", 2), observed=y)
+    table = fit(model, "mle").table()[["lower", "upper"]]
+    assert table.loc["chol_stds[1]", "lower"] == pytest.approx(0, abs=1e-6)
+    assert table.loc["chol_corr[0, 1]"].tolist() == table.loc["chol_corr[1, 0]"].tolist() == pytest.approx([-1, 1])
+
+
 def test_groups_that_do_not_differ_put_their_scale_on_the_boundary():
     group, x, y = grouped()
     y = y - 0.9 * (np.bincount(group, y - 0.8 * x) / 6)[group]
