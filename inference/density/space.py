@@ -15,10 +15,12 @@ from pymc.logprob.basic import conditional_logp
 from pytensor.compile import SharedVariable
 from pytensor.graph import Variable
 from pytensor.graph.traversal import graph_inputs
-from pytensor.tensor.random.basic import LaplaceRV, LogNormalRV, NormalRV
+from pytensor.tensor.random.basic import LaplaceRV
 from pytensor.tensor.random.type import RandomType
 
 from bayescope.inference.density.batches import batched_function
+from bayescope.inference.density.centring import centring
+from bayescope.inference.density.cholesky_prior import cholesky_log_density, is_cholesky_prior
 from bayescope.inference.density.graphs import numpy_function, substitute
 from bayescope.models.lineage import parents_of
 from bayescope.models.notes import notes_of
@@ -31,10 +33,9 @@ class Block:
 
     Attributes:
         input: The graph's input that holds them.
-        knob: A second input, with a number per coordinate that can change without recompiling, or None. For centred
-            Normal or LogNormal group effects it is the degree of centring, from 0 to 1 (Gorinova, Moore and Hoffman,
-            2020). Under a Laplace prior, 1 or -1 extends that side of the density smoothly past the kink, and 0 leaves
-            it as it is.
+        knob: A second input, with a number per coordinate that can change without recompiling, or None. For group
+            effects that were written centred it is the degree of `centring`, from 0 to 1. Under a Laplace prior, 1 or
+            -1 extends that side of the density smoothly past the kink, and 0 leaves it as it is.
     """
 
     rv: Variable
@@ -154,19 +155,17 @@ class Space:
         transform, op = self.transforms[rv], rv.owner.op
         parents = parents_of(rv, self.roles.free)
         value = x
-        form = type(op), transform and getattr(transform, "name", "")
+        adjustable = rv in self.roles.latent and parents and not built
         if not rv.dtype.startswith("float"):
             value = pt.round(x).astype(rv.dtype)
-        elif form in ((NormalRV, None), (LogNormalRV, "log")) and rv in self.roles.latent and parents and not built:
-            knob, (mean, scale) = x.type(), arguments[-2:]
-            log_scale = pt.log(scale)
-            offset = (x - knob * mean) * pt.exp(-knob * log_scale)
-            value = mean + scale * offset if transform is None else pt.exp(mean + scale * offset)
-            self._own_terms[rv] = -0.5 * (offset**2 + np.log(2 * np.pi)) - knob * log_scale
-            self.centrable[where] = True
+        elif adjustable and (centred := centring(rv, transform, self.express, x, degree := x.type())):
+            knob, value, self._own_terms[rv] = degree, centred.value, centred.log_density
+            self.centrable[where.start + centred.first : where.stop] = True
         elif transform is not None:
             value = transform.backward(x, *arguments)
             self.log_jacobians[rv] = transform.log_jac_det(x, *arguments)
+            if is_cholesky_prior(rv):
+                self._own_terms[rv] = cholesky_log_density(value, shape[0], *arguments[-2:])
         elif isinstance(op, LaplaceRV) and not set(self.inputs) & set(graph_inputs([arguments[-2]])):
             knob, (location, scale) = x.type(), arguments[-2:]
             distance = pt.switch(pt.eq(knob, 0), pt.abs(x - location), knob * (x - location))
