@@ -32,7 +32,8 @@ def estimate(problem: Problem) -> Fit:
     objective = problem.objective(MLE)
     fit = maximise("mle", objective, problem.rng("mle"), profiled=_affordable)
 
-    assert fit.log_likelihood is not None
+    if fit.log_likelihood is None:
+        return fit
     deviance, rows = -2 * fit.log_likelihood, fit.description.observations
     criteria = {"aic": deviance + 2 * objective.size, "bic": deviance + np.log(rows) * objective.size if rows else None}
     return replace(fit, diagnostics={**fit.diagnostics, **criteria})

@@ -60,7 +60,7 @@ def maximise(method: str, objective: Objective, rng: np.random.Generator, profil
         "interval": "profile" if profiled(optimum) else "wald",
         "integrated": [rv.name for rv in density.roles.latent],
     }
-    log_likelihood = None if density.roles.unassigned else float(peak.value - log_prior)
+    log_likelihood = None if density.roles.unassigned or density.roles.unnormalised else float(peak.value - log_prior)
     source = Source(density, optimum.points[None], optimum.mode)
     return Fit(method, density.description, table, tuple(findings), idata, log_likelihood, diagnostics, source)
 

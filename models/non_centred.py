@@ -16,10 +16,11 @@ from pytensor.graph.traversal import ancestors
 from pytensor.tensor.basic import get_underlying_scalar_constant_value
 from pytensor.tensor.elemwise import DimShuffle, Elemwise
 from pytensor.tensor.math import Dot, Sum
+from pytensor.tensor.subtensor import Subtensor
 
 from bayescope.models.lineage import parents_of, shape_of, steps_to
 
-_STANDARD = ("NormalRV", "StudentTRV", "ZeroSumNormalRV", "MvNormalRV")
+_STANDARD = ("NormalRV", "StudentTRV", "ZeroSumNormalRV", "MvNormalRV", "RandomWalkRV", "ICARRV")
 _PRODUCTS = scalar.Mul | scalar.TrueDiv | Dot
 # What only moves, repeats or adds up the values of its input.
 _REARRANGING = DimShuffle | Sum | scalar.Neg | scalar.Identity | scalar.Cast
@@ -32,7 +33,7 @@ def scaled_vectors(
     """The vectors that reach `data` only times a scale that does nothing else, each with the unknowns of that scale.
 
     Args:
-        scales: The unknowns that are positive or bounded. An exponential makes a scale of any other.
+        scales: The unknowns that are positive or bounded. A positive function makes a scale of any other.
     """
     reader = _Reader(free)
     products: dict[Variable, tuple[Variable, set[Variable]]] = {}
@@ -43,7 +44,7 @@ def scaled_vectors(
         for i, side in enumerate(sides[:1] if isinstance(_operation(var), scalar.TrueDiv) else sides):
             factors = [factor for factor in (*sides[:i], *sides[i + 1 :]) if reader.unknowns(factor)]
             others = set().union(*map(reader.unknowns, factors))
-            if not (others.intersection(scales) or any(map(_is_exponential, factors))):
+            if not (others.intersection(scales) or any(map(_is_positive, factors))):
                 continue
             effect = reader.standard_vector(side)
             if effect is not None and all(reader.is_scale(factor, var, side, effect) for factor in factors):
@@ -75,7 +76,9 @@ class _Reader:
             return True
         if isinstance(_operation(product), Dot):  # a Gaussian process
             return any("Cholesky" in type(_operation(var)).__name__ for var in steps_to(factor, self.free))
-        return side is effect and _has_unit_scale(effect)  # an sd for each value, as from a spectral density
+        # An sd for each value, as from a spectral density.
+        whole = side.owner.inputs[0] if isinstance(_operation(side), Subtensor) else side
+        return whole is effect and _has_unit_scale(effect)
 
     def _varying(self, var: Variable) -> list[Variable]:
         return [part for part in var.owner.inputs if self.unknowns(part)]
@@ -88,8 +91,10 @@ class _Reader:
             fits = len(parts) == len(var.owner.inputs)
         elif isinstance(op, scalar.TrueDiv):
             fits = parts == var.owner.inputs[:1]
+        elif isinstance(op, scalar.Switch):
+            fits = var.owner.inputs[0] not in parts
         else:
-            fits = len(parts) == 1 if isinstance(op, _PRODUCTS) else _rearranges(op)
+            fits = len(parts) == 1 if isinstance(op, _PRODUCTS) or "Dot" in type(op).__name__ else _rearranges(op)
         return fits and all(map(self._is_linear, parts))
 
     def _is_apart_from_data(self, var: Variable) -> bool:
@@ -122,7 +127,7 @@ def _has_unit_scale(rv: Variable) -> bool:
     return not isinstance(value, Variable) and bool(value == 1)
 
 
-def _is_exponential(var: Variable) -> bool:
+def _is_positive(var: Variable) -> bool:
     while _rearranges(_operation(var)):
         var = var.owner.inputs[0]
-    return isinstance(_operation(var), scalar.Exp)
+    return isinstance(_operation(var), scalar.Exp | scalar.Softplus | scalar.Abs | scalar.Sqr)

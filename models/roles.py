@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -17,6 +18,8 @@ from bayescope.models.lineage import parents_of, shape_of
 from bayescope.models.non_centred import scaled_vectors
 from bayescope.models.notes import notes_of
 
+# This many scalars with one distribution, as a loop makes them, count as a vector.
+_FEWEST_GROUPS = 3
 _SCALE_TRANSFORMS = ("log", "interval", "logodds", "log_exp_m1", "cholesky-cov-packed", "cholesky_corr", "simplex")
 
 
@@ -40,6 +43,11 @@ class Roles:
     likelihood: tuple[Variable, ...]
     prior: tuple[Variable, ...]
     unassigned: tuple[Variable, ...]
+
+    @property
+    def unnormalised(self) -> tuple[Variable, ...]:
+        """The group effects whose density PyMC gives without its constant."""
+        return tuple(rv for rv in self.latent if type(rv.owner.op).__name__ in ("ICARRV", "CARRV"))
 
     @property
     def discrete(self) -> tuple[Variable, ...]:
@@ -127,7 +135,9 @@ def _group_effects(
     reached = set(ancestors(data))
     # A Laplace prior is a penalty with a kink, which Laplace's method cannot integrate.
     smooth = [rv for rv in free if rv.dtype.startswith("float") and type(rv.owner.op).__name__ != "LaplaceRV"]
-    vectors = [rv for rv in smooth if rv.ndim > 0]
+    kinds = {rv: (type(rv.owner.op), frozenset(parents[rv])) for rv in smooth}
+    alike = Counter(kinds.values())
+    vectors = [rv for rv in smooth if rv.ndim > 0 or alike[kinds[rv]] >= _FEWEST_GROUPS]
     centred = [rv for rv in vectors if rv in reached and any(p in free and p not in direct for p in parents[rv])]
     predictions = [rv for rv in smooth if rv not in reached and any(p in free for p in parents[rv])]
     scales = {rv for rv in free if getattr(transform_of(rv, model), "name", None) in _SCALE_TRANSFORMS}

@@ -51,6 +51,8 @@ def findings_of(optimum: Optimum, found: Search, subject: str) -> Iterator[Findi
         name for name, labels in density.layout.reported.items() if set(labels) & set(optimum.names(optimum.effects))
     ):
         message = f"Integrated out by Laplace's method, and shown as conditional modes: {listed(integrated)}."
+        if density.roles.unnormalised:
+            message += " PyMC leaves out the constant of an autoregressive prior, so no log-likelihood is given."
         yield Finding("integrated", integrated, message, "To choose other variables, or none, pass latent=.")
     if names := optimum.names(optimum.uninformed):
         message = f"The likelihood does not depend on {listed(names)}, which only the prior uses, so no MLE is given."

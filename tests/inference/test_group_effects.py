@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pymc as pm
 import pytest
+import statsmodels.api as sm
 from cases import compare, estimates, fit, found, grouped, varying_intercepts
 from scipy import optimize, stats
 
@@ -93,6 +94,28 @@ def test_any_correlation_is_possible_where_an_sd_may_be_zero():
     table = fit(model, "mle").table()[["lower", "upper"]]
     assert table.loc["chol_stds[1]", "lower"] == pytest.approx(0, abs=1e-6)
     assert table.loc["chol_corr[0, 1]"].tolist() == table.loc["chol_corr[1, 0]"].tolist() == pytest.approx([-1, 1])
+
+
+def test_coefficients_under_a_baseline_rate_get_the_plain_mle():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(200, 2))
+    y = rng.poisson(2 * np.exp(x @ [0.5, -0.3]))
+    with pm.Model() as model:
+        pm.Poisson("y", pm.HalfNormal("rate", 5) * pm.math.exp(x @ pm.Normal("b", 0, 0.1, shape=2)), observed=y)
+    exact = sm.Poisson(y, sm.add_constant(x)).fit(disp=False, tol=1e-12).params
+    assert estimates(fit(model, "mle"), "rate", "b[0]", "b[1]") == pytest.approx([np.exp(exact[0]), *exact[1:]])
+
+
+def test_spatial_effects_are_integrated_out_but_leave_no_log_likelihood(tmp_path):
+    rng = np.random.default_rng(0)
+    neighbours, area = np.eye(10, k=1, dtype=int) + np.eye(10, k=-1, dtype=int), np.arange(50) % 10
+    with pm.Model() as model:
+        effects = pm.HalfNormal("tau") * pm.ICAR("phi", W=neighbours)
+        pm.Normal("y", effects[area], 1, observed=rng.normal(area - 4.5))
+    result = compare(model, "mle")
+    assert (found(result["mle"]), result["mle"].log_likelihood) == ({"integrated": {"phi"}}, None)
+    bs.report(result, tmp_path / "report.html")
+    assert "no log-likelihood" in (tmp_path / "report.html").read_text()
 
 
 def test_groups_that_do_not_differ_put_their_scale_on_the_boundary():

@@ -19,10 +19,19 @@ def test_group_effects_are_found_in_both_forms(centred, name):
     assert latent(varying_intercepts(GROUP, X, Y, centred)) == [name]
 
 
-def test_a_scale_may_be_an_exponential():
+@pytest.mark.parametrize("positive", [pt.exp, pt.softplus, pt.abs])
+def test_a_scale_may_be_a_positive_function(positive):
     with pm.Model() as model:
-        pm.Normal("y", (pm.math.exp(pm.Normal("log_sd")) * pm.Normal("z", shape=4))[GROUP], 1, observed=Y)
+        pm.Normal("y", (positive(pm.Normal("raw")) * pm.Normal("z", shape=4))[GROUP], 1, observed=Y)
     assert latent(model) == ["z"]
+
+
+def test_effects_may_be_declared_one_by_one():
+    with pm.Model() as model:
+        tau = pm.HalfNormal("tau")
+        effects = pt.stack([pm.Normal(name, 0, tau) for name in "abcd"])
+        pm.Normal("y", effects[GROUP] + pm.Normal("slope", pm.Normal("guess")) * X, 1, observed=Y)
+    assert latent(model) == list("abcd")
 
 
 DESIGN = X[:, None] ** np.arange(4)
@@ -52,6 +61,8 @@ SCALED = {
     "spline": lambda z, s: s * (DESIGN @ z),
     "spectrum": lambda z, s: DESIGN @ (z * pt.exp(-s * np.arange(4.0))),
     "process": lambda z, s: (pt.linalg.cholesky(pt.exp(-s * SQUARED_DISTANCES)) @ z)[GROUP],
+    "masked": lambda z, s: s * pt.where(X > 0, z[GROUP], 0),
+    "sliced_spectrum": lambda z, s: DESIGN[:, 1:] @ (z[1:] * pt.exp(-s * np.arange(3.0))),
     "item_response": lambda z, s: s * (z[GROUP] - pm.Normal("difficulty", shape=2)[GROUP % 2]),
 }
 
