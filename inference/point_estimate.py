@@ -68,8 +68,9 @@ def maximise(method: str, objective: Objective, rng: np.random.Generator, profil
 def _wanted(optimum: Optimum, everything: bool) -> np.ndarray:
     if optimum.certificate.kind == "uncertified":
         return np.zeros(len(optimum.labels), dtype=bool)
-    varies = optimum.table()["sd"].gt(0).to_numpy()
-    if optimum.density.kinked:
+    if optimum.density.kinked:  # its table has no sds
         varies = (optimum.sd > 0) & ~optimum.uninformed
+    else:
+        varies = optimum.table()["sd"].gt(0).to_numpy()
     on_edge = optimum.pinned | (optimum.walled & (not support_moves(optimum)))
     return on_edge | (everything & varies & ~optimum.effects)

@@ -83,13 +83,11 @@ class Problem:
             return Objective(density, weights, self.start, held)
         if (linked := len(self.pattern.border) + self.pattern.slots.shape[1]) > MAX_COLOURS:
             raise _too_large(f"{linked:,} group effects are linked; the limit for integrating them is {MAX_COLOURS:,}.")
-        objective, names = (
-            Marginal(density, weights, self.start, held, self.pattern),
-            tuple(rv.name for rv in roles.latent),
-        )
+        names = tuple(rv.name for rv in roles.latent)
         if density.kinked and not density.rounding:
             message = f"{listed(names)} cannot be integrated out by Laplace's method, since the likelihood has kinks."
             raise NoAnswer(Finding("not_integrable", names, message, "Use the posterior.", "failed"))
+        objective = Marginal(density, weights, self.start, held, self.pattern)
         if not np.isfinite(objective.at(objective.start)[0]):
             message = f"{listed(names)} could not be integrated out, having no smooth peak at the starting point."
             advice = "Give the parameters an initval, or choose other variables with latent=."

@@ -44,12 +44,12 @@ def prior_influence(
     if not fits["map"].has_estimates:
         cause = next(finding.message for finding in fits["map"].findings if finding.status == fits["map"].status)
         raise InputError(f"The prior's influence is traced by the MAP, and there is none. {cause}")
+    weights = _affordable(problem.objective(MAP)) if data_weights is None else data_weights
     fits["mle"] = _fit(result, "mle", problem)
     modes = {name: fit.source.mode for name, fit in fits.items() if fit.source and fit.source.mode is not None}
     if fits["mle"].diagnostics.get("certificate") != "regular":  # a climb from the edge of the support is slow
         modes.pop("mle", None)
     rough = fits["map"].diagnostics["peaks"] > 1 or fits["mle"].diagnostics.get("peaks", 1) > 1
-    weights = _affordable(problem.objective(MAP)) if data_weights is None else data_weights
 
     found = {1.0: (modes["map"], fits["map"].estimates["estimate"].to_numpy())}
     for side in (sorted(w for w in weights if w > 1), sorted((w for w in weights if w < 1), reverse=True)):
