@@ -71,6 +71,8 @@ def test_the_flat_top_of_an_even_count_is_not_taken_for_an_improper_posterior(by
     weights = np.exp(-np.abs(y[:, None] - grid).sum(axis=0)) * stats.norm.pdf(grid, 0, 100)
     error = result["nuts"].idata["convergence"]["mcse_mean"].item()
     assert estimates(result["nuts"], "centre") == pytest.approx(np.average(grid, weights=weights), abs=4 * error)
+    if not by_hand:
+        assert estimates(fit(model, "map"), "centre") == pytest.approx(grid[weights.argmax()], abs=0.01)
 
 
 def test_group_effects_are_sampled_but_not_integrated_out():
