@@ -3,10 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Iterator
+from typing import Any
 
 from pytensor.graph import Variable
 from pytensor.graph.traversal import walk
+from pytensor.tensor.elemwise import Elemwise
 from pytensor.tensor.shape import Shape, Shape_i
+
+
+def operation_of(var: Variable) -> Any:
+    """The Op that computes `var`, without the wrapper that repeats it over elements or batches. None for an input."""
+    op = var.owner.op if var.owner else None
+    return op.scalar_op if isinstance(op, Elemwise) else getattr(op, "core_op", op)
 
 
 def steps_to(var: Variable, among: Collection[Variable]) -> Iterator[Variable]:

@@ -18,7 +18,7 @@ from pytensor.tensor.elemwise import DimShuffle, Elemwise
 from pytensor.tensor.math import Dot, Sum
 from pytensor.tensor.subtensor import Subtensor
 
-from bayescope.models.lineage import parents_of, shape_of, steps_to
+from bayescope.models.lineage import operation_of, parents_of, shape_of, steps_to
 
 _STANDARD = ("NormalRV", "StudentTRV", "ZeroSumNormalRV", "MvNormalRV", "RandomWalkRV", "ICARRV")
 _PRODUCTS = scalar.Mul | scalar.TrueDiv | Dot
@@ -38,10 +38,10 @@ def scaled_vectors(
     reader = _Reader(free)
     products: dict[Variable, tuple[Variable, set[Variable]]] = {}
     for var in ancestors(data):
-        if not isinstance(_operation(var), _PRODUCTS):
+        if not isinstance(operation_of(var), _PRODUCTS):
             continue
         sides = var.owner.inputs
-        for i, side in enumerate(sides[:1] if isinstance(_operation(var), scalar.TrueDiv) else sides):
+        for i, side in enumerate(sides[:1] if isinstance(operation_of(var), scalar.TrueDiv) else sides):
             factors = [factor for factor in (*sides[:i], *sides[i + 1 :]) if reader.unknowns(factor)]
             others = set().union(*map(reader.unknowns, factors))
             if not (others.intersection(scales) or any(map(_is_positive, factors))):
@@ -74,10 +74,10 @@ class _Reader:
         """Whether `factor` is a scale, and not a curve over the data with `effect` for its heights."""
         if self._is_apart_from_data(factor):
             return True
-        if isinstance(_operation(product), Dot):  # a Gaussian process
-            return any("Cholesky" in type(_operation(var)).__name__ for var in steps_to(factor, self.free))
+        if isinstance(operation_of(product), Dot):  # a Gaussian process
+            return any("Cholesky" in type(operation_of(var)).__name__ for var in steps_to(factor, self.free))
         # An sd for each value, as from a spectral density.
-        whole = side.owner.inputs[0] if isinstance(_operation(side), Subtensor) else side
+        whole = side.owner.inputs[0] if isinstance(operation_of(side), Subtensor) else side
         return whole is effect and _has_unit_scale(effect)
 
     def _varying(self, var: Variable) -> list[Variable]:
@@ -86,7 +86,7 @@ class _Reader:
     def _is_linear(self, var: Variable) -> bool:
         if var in self.free:
             return True
-        op, parts = _operation(var), self._varying(var)
+        op, parts = operation_of(var), self._varying(var)
         if isinstance(op, scalar.Add | scalar.Sub):
             fits = len(parts) == len(var.owner.inputs)
         elif isinstance(op, scalar.TrueDiv):
@@ -101,19 +101,14 @@ class _Reader:
         """Whether arrays of data enter `var` only as factors or as indices."""
         if var in self.free:
             return True
-        if isinstance(op := _operation(var), _PRODUCTS) or _rearranges(op):
+        if isinstance(op := operation_of(var), _PRODUCTS) or _rearranges(op):
             return all(map(self._is_apart_from_data, self._varying(var)))
         return not any(
             not all(part.type.broadcastable) and not self.unknowns(part)
             for step in steps_to(var, self.free)
-            if step.owner and (isinstance(step.owner.op, Elemwise) or isinstance(_operation(step), Dot))
+            if step.owner and (isinstance(step.owner.op, Elemwise) or isinstance(operation_of(step), Dot))
             for part in step.owner.inputs
         )
-
-
-def _operation(var: Variable) -> Any:
-    op = var.owner.op if var.owner else None
-    return op.scalar_op if isinstance(op, Elemwise) else getattr(op, "core_op", op)
 
 
 def _rearranges(op: Any) -> bool:
@@ -128,6 +123,6 @@ def _has_unit_scale(rv: Variable) -> bool:
 
 
 def _is_positive(var: Variable) -> bool:
-    while _rearranges(_operation(var)):
+    while _rearranges(operation_of(var)):
         var = var.owner.inputs[0]
-    return isinstance(_operation(var), scalar.Exp | scalar.Softplus | scalar.Abs | scalar.Sqr)
+    return isinstance(operation_of(var), scalar.Exp | scalar.Softplus | scalar.Abs | scalar.Sqr)

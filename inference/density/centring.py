@@ -23,6 +23,7 @@ from pytensor.tensor.random.basic import LogNormalRV, MvNormalRV, NormalRV, Stud
 
 from bayescope.inference.density.graphs import numpy_function
 from bayescope.inference.density.predictor import as_scalar
+from bayescope.models.lineage import operation_of
 
 
 class Centring(NamedTuple):
@@ -103,7 +104,7 @@ def _multivariate(x: Variable, knob: Variable, mean: Variable, covariance: Varia
 def _cholesky_factor(covariance: Variable) -> Variable:
     """The factor that the user gave, if there is one: factorising its square again would fail as it turns singular."""
     square = covariance.owner.inputs[0] if covariance.ndim > 2 and covariance.owner else covariance
-    if square.ndim == 2 and square.owner and isinstance(getattr(square.owner.op, "core_op", square.owner.op), Dot):
+    if square.ndim == 2 and isinstance(operation_of(square), Dot):
         left, right = square.owner.inputs
         if right.owner and isinstance(right.owner.op, DimShuffle) and right.owner.inputs[0] is left:
             inputs, rng = list(explicit_graph_inputs([left])), np.random.default_rng(0)

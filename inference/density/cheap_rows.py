@@ -17,6 +17,7 @@ from bayescope.inference.density.predictor import Predictors, Term, as_scalar
 from bayescope.inference.density.repeated_rows import cells_of, sum_over_rows
 from bayescope.inference.density.row_sums import binomial_sum, poisson_sum, sum_of_squares
 from bayescope.inference.density.space import Space
+from bayescope.models.lineage import operation_of
 
 _QR_ROWS = 20_000  # at a time, so that the working copy stays small
 
@@ -143,9 +144,7 @@ def _finite(terms: list[Term] | None) -> list[Term] | None:
 
 def _argument_of(function: type, var: Variable) -> Variable | None:
     """x, if `var` is `function(x)` or a Deterministic of it."""
-    if var.owner is None:
-        return None
-    op = getattr(var.owner.op, "scalar_op", var.owner.op)
+    op = operation_of(var)
     if isinstance(op, scalar.Identity) or type(op).__name__ == "ViewOp":
         return _argument_of(function, var.owner.inputs[0])
     return var.owner.inputs[0].astype("float64") if isinstance(op, function) else None

@@ -15,6 +15,7 @@ from pytensor.tensor.math import Dot
 from pytensor.tensor.subtensor import AdvancedSubtensor
 
 from bayescope.inference.density.graphs import numpy_function
+from bayescope.models.lineage import operation_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,7 +56,7 @@ class Predictors:
             return [Term(self._column(1), as_scalar(var)[None])]
         if var.owner is None:
             return None
-        op, inputs = getattr(var.owner.op, "scalar_op", var.owner.op), var.owner.inputs
+        op, inputs = operation_of(var), var.owner.inputs
         if isinstance(op, scalar.Add | scalar.Sub | scalar.Neg):
             signs = {scalar.Sub: [1, -1], scalar.Neg: [-1]}.get(type(op), [1] * len(inputs))
             parts = [self._product([part], sign) for part, sign in zip(inputs, signs, strict=True)]
@@ -106,7 +107,7 @@ class Predictors:
         return [Term(self._column(1), effects, np.asarray(vectors[0], dtype=np.int64))]
 
     def _matrix_product(self, var: Variable, dropped: Sequence[int]) -> list[Term] | None:
-        if not isinstance(getattr(var.owner.op, "core_op", var.owner.op), Dot) or len(dropped) != 1:
+        if not isinstance(operation_of(var), Dot) or len(dropped) != 1:
             return None
         matrix, vector = var.owner.inputs if dropped[0] == 1 else [part.T for part in reversed(var.owner.inputs)]
         columns = self.constant(matrix)

@@ -11,6 +11,7 @@ from bayescope.inference.density.graphs import without_checks
 from bayescope.inference.density.model import Density
 from bayescope.inference.findings import listed
 from bayescope.models.errors import InputError
+from bayescope.models.lineage import operation_of
 
 _SPREADS = (1e-6, 1e-3, 0.1, 1, 3, 10, 30, 1e3, 1e6)
 _TRIES = 30
@@ -81,7 +82,7 @@ def _refuse_fractions(density: Density) -> None:
     """PyMC would cut them to whole numbers. It has already done so, unseen, unless they came through `pm.Data`."""
     for rv in density.roles.observed:
         value = density.space.values[rv]
-        if value.owner and isinstance(getattr(value.owner.op, "scalar_op", None), Cast) and rv.dtype.startswith("int"):
+        if isinstance(operation_of(value), Cast) and rv.dtype.startswith("int"):
             raw = np.atleast_1d(density.evaluate(value.owner.inputs, density.start[None])[0][0])
             if len(cells := np.argwhere(raw != np.round(raw))):
                 raise InputError(

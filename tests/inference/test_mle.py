@@ -240,3 +240,11 @@ def test_the_order_of_declaration_changes_nothing(order, method):
         return fit(model, method).table().sort_index()
 
     assert table(order).to_numpy() == pytest.approx(table(sorted(order)).to_numpy(), rel=1e-4)
+
+
+def test_a_sum_over_columns_is_not_read_as_an_addition_of_terms():
+    rng = np.random.default_rng(0)
+    x, y = rng.normal(size=(30, 3)), rng.normal(size=30)
+    with pm.Model() as model:
+        pm.Normal("y", (x * pm.Normal("slope", 0, 10)).sum(axis=1), 1, observed=y)
+    assert estimates(fit(model, "mle"), "slope") == pytest.approx(sm.OLS(y, x.sum(axis=1)).fit().params)
